@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use oncebook::{ImportReport, Malformed};
+
+use crate::failure::{Outcome, Status};
+use crate::options::{Global, Reading};
+use crate::output::{count, warn};
+
+/// Import a bank statement (CSV, camt.053 or MT940), each line once
+#[derive(Debug, Args)]
+#[command(after_help = "Example: oncebook import december.xml --source bank")]
+pub struct Import {
+    file: PathBuf,
+    /// The bank feed that the file belongs to
+    #[arg(long, value_name = "NAME")]
+    source: String,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Import {
+    pub fn run(self, global: &Global) -> Outcome {
+        let Self { file, source, reading } = self;
+        let report = global.open()?.imports().import_file(
+            &global.actor()?,
+            &source,
+            &file,
+            &reading.into(),
+        )?;
+        let ImportReport { new, repeats, corrections, unbooked, quarantined, reasons, .. } =
+            &report;
+        if *quarantined {
+            warn(
+                Malformed { faults: reasons.clone(), count: reasons.len() as u64 }
+                    .describe(&file.display().to_string()),
+            );
+        }
+        global.show(&report, |out| {
+            if *quarantined {
+                return writeln!(
+                    out,
+                    "Quarantined: no line was imported. Export the statement again, in full."
+                );
+            }
+            write!(
+                out,
+                "{new} new, {}, {}",
+                count(*repeats, "repeat"),
+                count(*corrections, "correction")
+            )?;
+            if *unbooked > 0 {
+                write!(out, "; {} left out as not booked", count(*unbooked, "line"))?;
+            }
+            writeln!(out)
+        })?;
+        Ok(Status::clean_if(!quarantined))
+    }
+}

@@ -1,0 +1,158 @@
+//! Exact decimal numbers, the form that an amount has at every edge.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::refusal::{Code, Refusal};
+use crate::text::quoted;
+
+pub const MAX_DECIMALS: u8 = 18;
+
+/// `units` × 10^-`scale`. It prints with its own scale and compares by value.
+///
+/// ```
+/// use oncebook_core::decimal::Decimal;
+///
+/// let price: Decimal = "10.0".parse()?;
+/// assert_eq!(price, "10.00".parse()?);
+/// assert_eq!(price.at_scale(2), Some(1000));
+/// # Ok::<(), oncebook_core::refusal::Refusal>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Decimal {
+    units: i128,
+    scale: u8,
+}
+
+impl Decimal {
+    /// # Panics
+    /// If `scale` exceeds [`MAX_DECIMALS`].
+    pub fn new(units: i128, scale: u8) -> Self {
+        assert!(scale <= MAX_DECIMALS);
+        Self { units, scale }
+    }
+
+    /// Joins the digits before and after a decimal mark. `None` if they are not digits, or too many.
+    pub fn from_digits(whole: &str, fraction: &str) -> Option<Self> {
+        const MAX_DIGITS: usize = 37;
+        let scale = u8::try_from(fraction.len()).ok().filter(|scale| *scale <= MAX_DECIMALS)?;
+        if !(1..=MAX_DIGITS).contains(&(whole.len() + fraction.len())) {
+            return None;
+        }
+        let units = whole.bytes().chain(fraction.bytes()).try_fold(0, |units: i128, byte| {
+            byte.is_ascii_digit().then(|| units * 10 + i128::from(byte - b'0'))
+        })?;
+        Some(Self { units, scale })
+    }
+
+    /// The units and the scale with no trailing zeros, which equal numbers share.
+    pub fn normalized(self) -> (i128, u8) {
+        let Self { mut units, mut scale } = self;
+        while scale > 0 && units & 1 == 0 && units % 10 == 0 {
+            units /= 10;
+            scale -= 1;
+        }
+        (units, scale)
+    }
+
+    /// The number in units of 10^-`scale`. `None` if that would round or overflow.
+    pub fn at_scale(self, scale: u8) -> Option<i128> {
+        if scale == self.scale {
+            return Some(self.units);
+        }
+        let (units, own_scale) = self.normalized();
+        units.checked_mul(10_i128.checked_pow(scale.checked_sub(own_scale)?.into())?)
+    }
+
+    pub fn is_positive(self) -> bool {
+        self.units > 0
+    }
+
+    pub fn is_negative(self) -> bool {
+        self.units < 0
+    }
+
+    pub fn is_zero(self) -> bool {
+        self.units == 0
+    }
+
+    pub fn abs(self) -> Self {
+        Self { units: self.units.abs(), ..self }
+    }
+}
+
+impl std::ops::Neg for Decimal {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { units: -self.units, ..self }
+    }
+}
+
+impl PartialEq for Decimal {
+    fn eq(&self, other: &Self) -> bool {
+        self.normalized() == other.normalized()
+    }
+}
+
+impl Eq for Decimal {}
+
+impl FromStr for Decimal {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let unsigned = text.strip_prefix('-').unwrap_or(text);
+        let number = match unsigned.split_once('.') {
+            None => Self::from_digits(unsigned, ""),
+            Some(("", _) | (_, "")) => None,
+            Some((whole, fraction)) => Self::from_digits(whole, fraction),
+        };
+        let number = number.ok_or_else(|| {
+            let detail = format!("{} is not a decimal number; write it as 1234.50", quoted(text));
+            Code::Invalid.because(detail)
+        })?;
+        Ok(if unsigned.len() < text.len() { -number } else { number })
+    }
+}
+
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.units < 0 { "-" } else { "" };
+        let (size, one) = (self.units.unsigned_abs(), 10_u128.pow(self.scale.into()));
+        match usize::from(self.scale) {
+            0 => write!(f, "{sign}{size}"),
+            scale => write!(f, "{sign}{}.{:0scale$}", size / one, size % one),
+        }
+    }
+}
+
+crate::serde_as_text!(Decimal, "a decimal number in quotes, such as \"10.00\"");
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn only_plain_decimals_parse() {
+        for text in ["", "-", ".5", "5.", "1e3", "+1", "1,5", " 1", "1_0", "--1", "1.2.3", "١"] {
+            assert!(text.parse::<Decimal>().is_err(), "{text}");
+        }
+        assert!("9".repeat(38).parse::<Decimal>().is_err());
+    }
+
+    #[test]
+    fn rescaling_never_rounds() {
+        let number: Decimal = "-8.850".parse().unwrap();
+        assert_eq!([1, 2, 4].map(|scale| number.at_scale(scale)), [None, Some(-885), Some(-88500)]);
+    }
+
+    proptest! {
+        #[test]
+        fn printing_and_parsing_are_inverse(units: i64, scale in 0..=MAX_DECIMALS) {
+            let parsed: Decimal = Decimal::new(units.into(), scale).to_string().parse().unwrap();
+            prop_assert_eq!((parsed.units, parsed.scale), (units.into(), scale));
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The rules of Oncebook, as plain functions over plain values.
+//!
+//! Nothing here sees a database, a clock or a network. A rule takes its facts, time included, and
+//! returns a decision; the caller reads before it and writes after it.
+
+pub mod account;
+pub mod calendar;
+pub mod decimal;
+pub mod entry;
+pub mod matching;
+pub mod money;
+pub mod overlap;
+pub mod posting;
+pub mod reference;
+pub mod refusal;
+pub mod spelling;
+pub mod statement;
+pub mod text;

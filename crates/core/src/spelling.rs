@@ -1,0 +1,118 @@
+//! Bytes for hashing, spelled out here so that no serializer's upgrade can change a stored hash.
+
+use jiff::civil::Date;
+use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
+
+use crate::decimal::Decimal;
+
+pub type Hash = [u8; 32];
+
+/// A SHA-256 over values. Each value delimits itself, so `("ab", "c")` is not `("a", "bc")`.
+#[derive(Clone, Debug, Default)]
+pub struct Spelling {
+    hasher: Sha256,
+    // One call to the hasher costs more than the few bytes of a value do.
+    waiting: SmallVec<[u8; WAITING_BYTES]>,
+}
+
+const WAITING_BYTES: usize = 512;
+
+impl Spelling {
+    /// `purpose` names what is hashed and the version of its spelling.
+    pub fn new(purpose: &str) -> Self {
+        let mut spelling = Self::default();
+        spelling.text(purpose);
+        spelling
+    }
+
+    /// A [`varint`].
+    #[inline]
+    pub fn number(&mut self, number: i64) -> &mut Self {
+        if self.waiting.len() > WAITING_BYTES - 10 {
+            self.flush();
+        }
+        varint(number, |byte| self.waiting.push(byte));
+        self
+    }
+
+    /// The length, then the bytes.
+    #[inline]
+    pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.number(bytes.len() as i64);
+        if self.waiting.len() + bytes.len() <= WAITING_BYTES {
+            self.waiting.extend_from_slice(bytes);
+        } else {
+            self.flush();
+            self.hasher.update(bytes);
+        }
+        self
+    }
+
+    #[inline]
+    pub fn text(&mut self, text: &str) -> &mut Self {
+        self.bytes(text.as_bytes())
+    }
+
+    /// The number YYYYMMDD.
+    #[inline]
+    pub fn date(&mut self, day: Date) -> &mut Self {
+        let (year, month) = (i64::from(day.year()), i64::from(day.month()));
+        self.number(year * 10_000 + month * 100 + i64::from(day.day()))
+    }
+
+    /// The high and low halves of the units, then the scale, with no trailing zeros.
+    pub fn decimal(&mut self, decimal: Decimal) -> &mut Self {
+        let (units, scale) = decimal.normalized();
+        self.number((units >> 64) as i64).number(units as i64).number(scale.into())
+    }
+
+    pub fn finish(&mut self) -> Hash {
+        self.flush();
+        self.hasher.finalize_reset().into()
+    }
+
+    /// The first half of the hash, for values that are stored once per entry.
+    pub fn finish_short(&mut self) -> [u8; 16] {
+        *self.finish().first_chunk().expect("a hash has 32 bytes")
+    }
+
+    fn flush(&mut self) {
+        self.hasher.update(&self.waiting);
+        self.waiting.clear();
+    }
+}
+
+/// A zigzag varint: the sign in the lowest bit, then seven bits a byte, lowest first.
+#[inline]
+pub fn varint(number: i64, mut put: impl FnMut(u8)) {
+    let mut rest = ((number << 1) ^ (number >> 63)).cast_unsigned();
+    while rest >= 0x80 {
+        put(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    put(rest as u8);
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::civil::date;
+
+    use super::*;
+
+    #[test]
+    fn the_bytes_are_the_documented_ones() {
+        let long = "x".repeat(600);
+        let mut spelling = Spelling::new("v1");
+        spelling.number(-1).number(300).date(date(2027, 1, 4)).decimal("1.50".parse().unwrap());
+        spelling.text(&long).text("");
+        let bytes =
+            [b"\x04v1\x01\xd8\x04\xb0\xb0\xaa\x13\x00\x1e\x02\xb0\x09", long.as_bytes(), b"\x00"];
+        assert_eq!(spelling.finish(), <Hash>::from(Sha256::digest(bytes.concat())));
+    }
+}

@@ -1,0 +1,86 @@
+//! Limits on the text that users give, so that both stores accept exactly the same values.
+
+use compact_str::CompactString;
+
+use crate::refusal::{Code, Refusal};
+
+/// Short text is kept inline, which spares the posting path an allocation per field.
+pub type Text = CompactString;
+
+pub const MAX_NAME_BYTES: usize = 255;
+pub const MAX_PROSE_BYTES: usize = 4096;
+
+/// Checks a key or a name: one short line that is not empty.
+pub fn check_name(what: &str, name: &str) -> Result<(), Refusal> {
+    if name.is_empty() {
+        return Err(Code::Invalid.because(format!("{what} is empty; give it a value")));
+    }
+    check_prose(what, name, MAX_NAME_BYTES)?;
+    if name.bytes().any(|byte| byte.is_ascii_control()) {
+        let detail = format!("{what} {} holds a control character; remove it", quoted(name));
+        return Err(Code::Invalid.because(detail));
+    }
+    Ok(())
+}
+
+/// Checks free text, which may be empty or span lines.
+pub fn check_prose(what: &str, text: &str, max_bytes: usize) -> Result<(), Refusal> {
+    if text.len() > max_bytes {
+        let detail = format!("{what} has {} bytes; shorten it to {max_bytes}", text.len());
+        return Err(Code::Invalid.because(detail));
+    }
+    // PostgreSQL cannot store it.
+    if text.as_bytes().contains(&0) {
+        return Err(Code::Invalid.because(format!("{what} holds a NUL character; remove it")));
+    }
+    Ok(())
+}
+
+/// A user's text for a message: quoted, escaped and cut short.
+pub fn quoted(text: &str) -> String {
+    const SHOWN_CHARS: usize = 80;
+    match text.char_indices().nth(SHOWN_CHARS) {
+        Some((cut, _)) => format!("{:?}…", &text[..cut]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// Gives a type that has `Display` and `FromStr` the same form in JSON: a string.
+#[macro_export]
+macro_rules! serde_as_text {
+    ($type:ty, $expecting:literal) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                out.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                struct Parser;
+                impl serde::de::Visitor<'_> for Parser {
+                    type Value = $type;
+                    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                        f.write_str($expecting)
+                    }
+                    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<$type, E> {
+                        text.parse().map_err(E::custom)
+                    }
+                }
+                input.deserialize_str(Parser)
+            }
+        }
+    };
+}
+
+/// Makes enums of unit variants print the names that they have in JSON.
+#[macro_export]
+macro_rules! display_as_serialized {
+    ($($type:ty),*) => {$(
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    )*};
+}

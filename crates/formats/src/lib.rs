@@ -1,0 +1,15 @@
+//! Bytes to records: tables, files of entries, and bank statements.
+//!
+//! A reader gives the result that a clean file would give, or says on which lines it cannot. It
+//! never guesses at a figure, never skips a line that could hold one, and never panics on input.
+
+pub mod entries;
+mod fault;
+mod options;
+pub mod statements;
+mod table;
+mod text;
+mod xml;
+
+pub use fault::{Fault, MAX_LISTED_FAULTS, Malformed};
+pub use options::{DateOrder, DecimalMark, Encoding, ReadOptions};

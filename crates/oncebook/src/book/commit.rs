@@ -1,0 +1,205 @@
+//! One turn at the book's lock: what a capability writes through.
+
+use std::any::{Any, TypeId};
+
+use foldhash::HashMap;
+use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp};
+use oncebook_core::spelling::Hash;
+use oncebook_store::{Error as StoreError, Rows, Table, Transaction, Value, values};
+use serde::Serialize;
+
+use super::actor::login;
+use super::chain::Link;
+use super::keys::Scope;
+use super::{ACTOR, Actor, EVENT, Head, SCOPE, Schema, Settings, to_json};
+use crate::Result;
+
+#[derive(Debug)]
+pub(crate) struct Commit<'c> {
+    /// For reading, and for working state. History goes through [`Commit::append`].
+    pub sql: Transaction<'c>,
+    pub settings: &'c Settings,
+    /// The time of everything in this commit. It is later than that of every earlier one.
+    pub now: Timestamp,
+    pub today: Date,
+    began_at: Head,
+    position: i64,
+    link: Link,
+    events: Vec<Event>,
+    memory: Memory,
+}
+
+#[derive(Debug)]
+struct Event {
+    position: i64,
+    kind: &'static str,
+    actor_id: i64,
+    data: String,
+}
+
+/// What a writer knows without asking. It holds only while the head is where that writer left it.
+#[derive(Debug, Default)]
+pub(super) struct Memory {
+    head: Hash,
+    next_ids: HashMap<&'static str, i64>,
+    actors: HashMap<Actor, i64>,
+    scopes: HashMap<Scope, i64>,
+    caches: HashMap<TypeId, Box<dyn Any + Send>>,
+}
+
+impl<'c> Commit<'c> {
+    pub(super) fn begin(
+        mut sql: Transaction<'c>,
+        settings: &'c Settings,
+        schema: &Schema,
+        memory: Memory,
+    ) -> Result<Self> {
+        let ((head, last_at, format), clock) =
+            sql.lock_row("SELECT position, hash, recorded_at, format FROM head", |row| {
+                Ok((
+                    Head { position: row.get(0)?, hash: row.get(1)? },
+                    row.get::<Timestamp>(2)?,
+                    row.get(3)?,
+                ))
+            })?;
+        if format > schema.format() {
+            return Err(StoreError::NewerBook { found: format, known: schema.format() }.into());
+        }
+        let now = clock.max(last_at + SignedDuration::from_micros(1));
+        Ok(Self {
+            sql,
+            settings,
+            now,
+            today: settings.date_at(now),
+            began_at: head,
+            position: head.position,
+            link: Link::default(),
+            events: Vec::new(),
+            memory: if memory.head == head.hash { memory } else { Memory::default() },
+        })
+    }
+
+    pub(super) fn finish(mut self) -> Result<Memory> {
+        let events = std::mem::take(&mut self.events);
+        let mut rows = Rows::with_capacity(&EVENT, events.len());
+        for Event { position, kind, actor_id, data } in &events {
+            rows.push(values![*position, *kind, *actor_id, self.now, data.as_str()]);
+        }
+        self.append(&rows)?;
+        let mut hash = self.began_at.hash;
+        if self.position > self.began_at.position {
+            hash = self.link.seal(self.began_at, self.position, self.now);
+            let head = values![self.position, self.now, &hash[..]];
+            self.sql.execute("INSERT INTO chain VALUES (?1, ?2, ?3)", &head)?;
+            self.sql
+                .execute("UPDATE head SET position = ?1, recorded_at = ?2, hash = ?3", &head)?;
+        } else {
+            assert!(self.link.is_empty(), "history needs a place in the feed");
+        }
+        self.sql.commit()?;
+        Ok(Memory { head: hash, ..self.memory })
+    }
+
+    /// The last position taken so far.
+    pub fn position(&self) -> i64 {
+        self.position
+    }
+
+    /// Takes the next position of the feed. The caller must append the row that stands there.
+    pub fn take_position(&mut self) -> i64 {
+        self.position += 1;
+        self.position
+    }
+
+    /// Adds an event to the feed, and returns its position.
+    pub fn record(
+        &mut self,
+        actor: &Actor,
+        kind: &'static str,
+        data: &impl Serialize,
+    ) -> Result<i64> {
+        let position = self.take_position();
+        let actor_id = self.actor_id(actor)?;
+        self.events.push(Event { position, kind, actor_id, data: to_json(data) });
+        Ok(position)
+    }
+
+    /// Writes history, and puts it under the chain. Rows come in the order of their keys.
+    pub fn append(&mut self, rows: &Rows<'_>) -> Result<()> {
+        let Some([Value::Int(last_id), ..]) = rows.iter().last() else { return Ok(()) };
+        self.memory.next_ids.insert(rows.table.name, last_id + 1);
+        self.link.add(rows.table, rows.iter());
+        Ok(self.sql.insert(rows)?)
+    }
+
+    /// The id for the next row that is appended to `table`.
+    pub fn next_id(&mut self, table: &'static Table) -> Result<i64> {
+        if let Some(id) = self.memory.next_ids.get(table.name) {
+            return Ok(*id);
+        }
+        let id =
+            self.sql.number(&format!("SELECT max(id) FROM {}", table.name), &[])?.unwrap_or(0) + 1;
+        self.memory.next_ids.insert(table.name, id);
+        Ok(id)
+    }
+
+    /// Records the actor if it is new. A position must have been taken.
+    pub fn actor_id(&mut self, actor: &Actor) -> Result<i64> {
+        if let Some(id) = self.memory.actors.get(actor) {
+            return Ok(*id);
+        }
+        let [name, login, authenticated] = values![actor.name(), login(), actor.authenticated];
+        let find = "SELECT id FROM actor WHERE name = ?1 AND login = ?2 AND authenticated = ?3";
+        let id = match self.sql.number(find, &[name, login, authenticated])? {
+            Some(id) => id,
+            None => {
+                let id = self.next_id(&ACTOR)?;
+                self.append(&Rows::one(
+                    &ACTOR,
+                    values![id, self.position, name, login, authenticated],
+                ))?;
+                id
+            }
+        };
+        self.memory.actors.insert(actor.clone(), id);
+        Ok(id)
+    }
+
+    /// `None` if no key of the scope has had an effect.
+    pub fn find_scope(&mut self, scope: &Scope) -> Result<Option<i64>> {
+        if let Some(id) = self.memory.scopes.get(scope) {
+            return Ok(Some(*id));
+        }
+        let id = scope.find(&mut self.sql)?;
+        self.memory.scopes.extend(id.map(|id| (scope.clone(), id)));
+        Ok(id)
+    }
+
+    /// Records the scope if it is new. A position must have been taken.
+    pub fn scope_id(&mut self, scope: &Scope) -> Result<i64> {
+        if let Some(id) = self.find_scope(scope)? {
+            return Ok(id);
+        }
+        let id = self.next_id(&SCOPE)?;
+        self.append(&Rows::one(
+            &SCOPE,
+            values![id, self.position, scope.caller.as_str(), scope.operation],
+        ))?;
+        Ok(id)
+    }
+
+    /// Lends a capability its own part of the writer's memory, which starts empty whenever another
+    /// process has written.
+    pub fn with_cache<C: Any + Send + Default, T>(
+        &mut self,
+        work: impl FnOnce(&mut Self, &mut C) -> Result<T>,
+    ) -> Result<T> {
+        let kept =
+            self.memory.caches.remove(&TypeId::of::<C>()).and_then(|cache| cache.downcast().ok());
+        let mut cache: Box<C> = kept.unwrap_or_default();
+        let result = work(self, &mut cache)?;
+        self.memory.caches.insert(TypeId::of::<C>(), cache);
+        Ok(result)
+    }
+}

@@ -1,0 +1,25 @@
+//! What a check of the book finds.
+
+use serde::Serialize;
+
+const MAX_LISTED_PER_CHECK: usize = 25;
+
+/// Something that can be true only if the book was changed from outside, or Oncebook has a fault.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Violation {
+    /// The name of the check that failed.
+    pub check: &'static str,
+    pub detail: String,
+}
+
+/// Keeps the first few of each check, since one edit can fail a check on every row.
+#[derive(Debug, Default)]
+pub(crate) struct Violations(pub Vec<Violation>);
+
+impl Violations {
+    pub fn add(&mut self, check: &'static str, detail: impl std::fmt::Display) {
+        if self.0.iter().filter(|listed| listed.check == check).count() < MAX_LISTED_PER_CHECK {
+            self.0.push(Violation { check, detail: detail.to_string() });
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! The one queue of differences that need a person.
+//!
+//! A break keeps its id for life, and is closed by a further step, never by an edit.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::civil::Date;
+use oncebook_core::decimal::Decimal;
+use oncebook_core::money::Currency;
+use oncebook_core::text::Text;
+use oncebook_store::Type::{Date as DateType, Int, Text as TextType};
+use oncebook_store::{Rows, Table, Transaction, Value, values};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::Result;
+use crate::book::{Actor, Commit, Engine, currency_at};
+
+pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
+
+pub(crate) static BREAK_CASE: Table = Table {
+    name: "break_case",
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("kind", TextType),
+        ("origin", TextType),
+        ("subject", TextType),
+        ("arose_on", DateType),
+        ("side", TextType),
+        ("amount", Int),
+        ("currency", TextType),
+        ("decimals", Int),
+        ("reference", TextType),
+        ("description", TextType),
+    ],
+};
+
+pub(crate) static BREAK_STEP: Table = Table {
+    name: "break_step",
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("break_id", Int),
+        ("class", TextType),
+        ("closed_because", TextType),
+    ],
+};
+
+const OPEN_BREAKS: &str = "FROM break_case b
+    JOIN break_step s ON s.id = (SELECT max(id) FROM break_step WHERE break_id = b.id)
+    WHERE s.closed_because IS NULL";
+
+/// A book's breaks.
+#[derive(Debug)]
+pub struct Breaks(pub(crate) Arc<Engine>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Break {
+    pub id: i64,
+    /// What kind of work raised it, such as `reconciliation`.
+    pub kind: Text,
+    /// Which piece of that work, such as the two sides of a reconciliation.
+    pub origin: Text,
+    /// The record that it is about.
+    pub subject: Text,
+    pub class: Text,
+    pub arose_on: Date,
+    pub side: Option<Text>,
+    pub amount: Option<Decimal>,
+    pub currency: Option<Currency>,
+    pub reference: Text,
+    pub description: Text,
+}
+
+/// A break to open.
+#[derive(Debug)]
+pub(crate) struct NewBreak {
+    pub subject: Text,
+    pub class: Text,
+    pub arose_on: Date,
+    pub side: Option<Text>,
+    pub money: Option<(Currency, i64)>,
+    pub reference: Text,
+    pub description: Text,
+}
+
+/// A change to a break that is open.
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub break_id: i64,
+    pub class: Text,
+    pub closed_because: Option<&'static str>,
+}
+
+impl Breaks {
+    /// Oldest first.
+    pub fn open(&self) -> Result<Vec<Break>> {
+        let query = format!(
+            "SELECT b.id, b.kind, b.origin, b.subject, s.class, b.arose_on, b.side, b.amount, b.currency, b.decimals,
+                b.reference, b.description {OPEN_BREAKS} ORDER BY b.arose_on, b.id"
+        );
+        self.0.read(|sql| {
+            Ok(sql.all(&query, &[], |row| {
+                let minor: Option<i64> = row.get(7)?;
+                let currency = minor.map(|_| currency_at(row, 8)).transpose()?;
+                Ok(Break {
+                    id: row.get(0)?,
+                    kind: row.text(1)?.into(),
+                    origin: row.text(2)?.into(),
+                    subject: row.text(3)?.into(),
+                    class: row.text(4)?.into(),
+                    arose_on: row.get(5)?,
+                    side: row.get::<Option<&str>>(6)?.map(Text::from),
+                    amount: currency.zip(minor).map(|(currency, minor)| currency.amount(minor)),
+                    currency,
+                    reference: row.text(10)?.into(),
+                    description: row.text(11)?.into(),
+                })
+            })?)
+        })
+    }
+}
+
+/// The id and the class of each open break of an origin, by subject.
+pub(crate) fn open_in(
+    sql: &mut Transaction<'_>,
+    kind: &str,
+    origin: &str,
+) -> Result<HashMap<Text, (i64, Text)>> {
+    let query =
+        format!("SELECT b.subject, b.id, s.class {OPEN_BREAKS} AND b.kind = ?1 AND b.origin = ?2");
+    let open = sql.all(&query, &values![kind, origin], |row| {
+        Ok((row.text(0)?.into(), (row.get(1)?, row.text(2)?.into())))
+    })?;
+    Ok(open.into_iter().collect())
+}
+
+pub(crate) fn raise(
+    commit: &mut Commit<'_>,
+    actor: &Actor,
+    kind: &str,
+    origin: &str,
+    breaks: &[NewBreak],
+) -> Result<()> {
+    let (mut cases, mut steps) = (Rows::new(&BREAK_CASE), Rows::new(&BREAK_STEP));
+    for ((new, id), step_id) in
+        breaks.iter().zip(commit.next_id(&BREAK_CASE)?..).zip(commit.next_id(&BREAK_STEP)?..)
+    {
+        let NewBreak { subject, class, arose_on, side, money, reference, description } = new;
+        let currency = money.as_ref().map(|(currency, _)| currency);
+        let amount = money.map(|(currency, minor)| currency.amount(minor));
+        let event = json!({"id": id, "kind": kind, "origin": origin, "subject": subject, "class": class, "amount": amount, "currency": currency});
+        let position = commit.record(actor, "break.opened", &event)?;
+        cases.push(values![
+            id,
+            position,
+            kind,
+            origin,
+            subject.as_str(),
+            *arose_on,
+            side.as_deref(),
+            money.map(|(_, minor)| minor),
+            currency.map(Currency::code),
+            currency.map(|currency| currency.decimals()),
+            Value::unless_empty(reference),
+            Value::unless_empty(description),
+        ]);
+        steps.push(values![step_id, position, id, class.as_str(), Value::Null]);
+    }
+    commit.append(&cases)?;
+    commit.append(&steps)
+}
+
+pub(crate) fn advance(commit: &mut Commit<'_>, actor: &Actor, steps: &[Step]) -> Result<()> {
+    let mut rows = Rows::new(&BREAK_STEP);
+    for (Step { break_id, class, closed_because }, id) in
+        steps.iter().zip(commit.next_id(&BREAK_STEP)?..)
+    {
+        let kind = if closed_because.is_some() { "break.closed" } else { "break.reclassed" };
+        let position = commit.record(
+            actor,
+            kind,
+            &json!({"id": break_id, "class": class, "because": closed_because}),
+        )?;
+        rows.push(values![id, position, *break_id, class.as_str(), *closed_because]);
+    }
+    commit.append(&rows)
+}

@@ -1,0 +1,26 @@
+-- A difference that needs a person. Its subject is unique within what raised it.
+CREATE TABLE break_case (
+  id {key},
+  position {int} NOT NULL,
+  kind {text} NOT NULL,
+  origin {text} NOT NULL,
+  subject {text} NOT NULL,
+  arose_on {date} NOT NULL,
+  side {text},
+  amount {int},
+  currency {text},
+  decimals {int},
+  reference {text},
+  description {text},
+  UNIQUE (kind, origin, subject)
+) {strict};
+
+-- The latest step of a break gives its state.
+CREATE TABLE break_step (
+  id {key},
+  position {int} NOT NULL,
+  break_id {int} NOT NULL,
+  class {text} NOT NULL,
+  closed_because {text}
+) {strict};
+CREATE INDEX break_step_by_break ON break_step (break_id, id);

@@ -1,0 +1,34 @@
+//! The three ways in which a call can fail.
+
+use std::path::Path;
+
+use oncebook_core::refusal::Refusal;
+use oncebook_formats::Malformed;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// A rule said no. The request had no effect.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// A file cannot be read as it stands. Nothing was written.
+    #[error("{}", malformed.describe(file))]
+    Malformed { file: String, malformed: Malformed },
+    /// Repeating the request is safe, also after [`OutcomeUnknown`].
+    ///
+    /// [`OutcomeUnknown`]: crate::StoreError::OutcomeUnknown
+    #[error(transparent)]
+    Store(#[from] oncebook_store::Error),
+}
+
+impl Error {
+    pub(crate) fn in_file(path: &Path, malformed: impl Into<Malformed>) -> Self {
+        Self::Malformed { file: path.display().to_string(), malformed: malformed.into() }
+    }
+}
+
+/// A stored value that Oncebook would not have written.
+pub(crate) fn damaged(what: impl std::fmt::Display) -> oncebook_store::Error {
+    oncebook_store::Error::Damaged(what.to_string())
+}

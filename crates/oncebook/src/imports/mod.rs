@@ -1,0 +1,256 @@
+//! Bank statements into a book, each line once.
+//!
+//! A file counts wholly or not at all. One that contradicts itself or its source is quarantined:
+//! its bytes are kept, and none of its lines is.
+
+mod plan;
+pub(crate) mod stored;
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use oncebook_core::refusal::Code;
+use oncebook_core::spelling::{Hash, hex};
+use oncebook_core::text::{check_name, quoted};
+use oncebook_formats::statements::{self, BankFile, Format, PARSER_VERSION};
+use oncebook_formats::{Fault, MAX_LISTED_FAULTS, Malformed, ReadOptions};
+use oncebook_store::{Rows, Transaction, Value, values};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+pub(crate) use self::plan::BankAccounts;
+use self::plan::{Addition, plan};
+use self::stored::IMPORT_FILE;
+use crate::book::{Actor, Commit, Engine};
+use crate::{Error, Result};
+
+pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
+
+const MAX_FILE_BYTES: u64 = 512 << 20;
+
+/// A book's imported files.
+#[derive(Debug)]
+pub struct Imports(pub(crate) Arc<Engine>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ImportReport {
+    pub format: Format,
+    pub new: u64,
+    /// Lines that the source already had.
+    pub repeats: u64,
+    /// Lines that replaced stored ones. A file that would change a line is quarantined instead.
+    pub corrections: u64,
+    /// Lines that were left out because they are pending or failed.
+    pub unbooked: u64,
+    pub quarantined: bool,
+    /// Why it was quarantined.
+    pub reasons: Vec<Fault>,
+}
+
+/// A file that has been read, and not yet compared with its source.
+struct Arrival<'a> {
+    actor: &'a Actor,
+    source: &'a str,
+    name: String,
+    bytes: &'a [u8],
+    sha256: Hash,
+    file: BankFile,
+}
+
+enum Verdict<'a> {
+    /// These very bytes were imported before.
+    Known,
+    Add {
+        additions: Vec<Addition<'a>>,
+        content: Vec<u8>,
+    },
+    /// `content` is `None` if these bytes are in quarantine already.
+    Quarantine {
+        reasons: Vec<Fault>,
+        content: Option<Vec<u8>>,
+    },
+}
+
+impl Imports {
+    /// Imports a CSV, camt.053 or MT940 file into `source`, which names one bank's feed.
+    pub fn import_file(
+        &self,
+        actor: &Actor,
+        source: &str,
+        path: &Path,
+        options: &ReadOptions,
+    ) -> Result<ImportReport> {
+        let read = || -> Result<Vec<u8>, Malformed> {
+            let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+            // A pipe has no length, so its limit shows only in reading.
+            if file.metadata()?.len() > MAX_FILE_BYTES
+                || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES
+            {
+                return Err(Malformed::whole_file(format!(
+                    "is larger than {} MiB; export a shorter period",
+                    MAX_FILE_BYTES >> 20
+                )));
+            }
+            Ok(bytes)
+        };
+        self.import(
+            actor,
+            source,
+            path,
+            &read().map_err(|malformed| Error::in_file(path, malformed))?,
+            options,
+        )
+    }
+
+    /// Like [`Imports::import_file`], for bytes in memory. `name` is only for messages and the record.
+    pub fn import(
+        &self,
+        actor: &Actor,
+        source: &str,
+        name: &Path,
+        bytes: &[u8],
+        options: &ReadOptions,
+    ) -> Result<ImportReport> {
+        check_name("the source", source)?;
+        let file = statements::read(bytes, options)
+            .map_err(|malformed| Error::in_file(name, malformed))?;
+        let name = name.file_name().unwrap_or_default().to_string_lossy().replace('\0', " ");
+        let arrival =
+            Arrival { actor, source, name, bytes, sha256: Sha256::digest(bytes).into(), file };
+        self.0.plan_and_write(
+            |sql| version_of(sql, source),
+            |sql| arrival.judge(sql),
+            |commit, verdict| arrival.publish(commit, verdict),
+        )
+    }
+}
+
+/// Changes whenever a source does.
+pub(crate) fn version_of(sql: &mut Transaction<'_>, source: &str) -> Result<Option<i64>> {
+    Ok(sql.number("SELECT count(*) FROM import_file WHERE source = ?1", &values![source])?)
+}
+
+impl Arrival<'_> {
+    fn judge(&self, sql: &mut Transaction<'_>) -> Result<Verdict<'_>> {
+        let earlier =
+            "SELECT quarantined_because FROM import_file WHERE source = ?1 AND sha256 = ?2";
+        let was_quarantined = sql.all(earlier, &values![self.source, &self.sha256[..]], |row| {
+            Ok(!row.text(0)?.is_empty())
+        })?;
+        if was_quarantined.contains(&false) {
+            return Ok(Verdict::Known);
+        }
+        let content = || zstd::bulk::compress(self.bytes, 1).expect("any bytes can be compressed");
+        let reasons = match &self.file.failed_controls[..] {
+            [] => match plan(sql, self.source, &self.file)? {
+                Ok(additions) => return Ok(Verdict::Add { additions, content: content() }),
+                Err(detail) => vec![Fault { line: None, detail }],
+            },
+            failed => failed.iter().take(MAX_LISTED_FAULTS).cloned().collect(),
+        };
+        Ok(Verdict::Quarantine { reasons, content: was_quarantined.is_empty().then(content) })
+    }
+
+    fn publish(&self, commit: &mut Commit<'_>, verdict: &Verdict<'_>) -> Result<ImportReport> {
+        let BankFile { format, unbooked, .. } = self.file;
+        let mut report = ImportReport {
+            format,
+            new: 0,
+            repeats: self.lines(),
+            corrections: 0,
+            unbooked,
+            quarantined: false,
+            reasons: Vec::new(),
+        };
+        match verdict {
+            Verdict::Known => {}
+            Verdict::Add { additions, content } => {
+                self.check_accounts_are_ours(&mut commit.sql)?;
+                report.new = additions.iter().map(|addition| addition.new.len() as u64).sum();
+                report.repeats -= report.new;
+                let id = self.record(commit, "import.completed", &report, content)?;
+                stored::add(commit, id, self.source, additions)?;
+            }
+            Verdict::Quarantine { reasons, content } => {
+                report = ImportReport {
+                    repeats: 0,
+                    quarantined: true,
+                    reasons: reasons.clone(),
+                    ..report
+                };
+                if let Some(content) = content {
+                    self.record(commit, "import.quarantined", &report, content)?;
+                }
+            }
+        }
+        Ok(report)
+    }
+
+    fn lines(&self) -> u64 {
+        self.file.statements.iter().map(|statement| statement.lines.len() as u64).sum()
+    }
+
+    /// Under two sources, an account's lines would count twice.
+    fn check_accounts_are_ours(&self, sql: &mut Transaction<'_>) -> Result<()> {
+        let named =
+            self.file.statements.iter().filter(|statement| !statement.bank_account.is_empty());
+        let accounts: BTreeSet<_> = named
+            .map(|statement| (statement.bank_account.as_str(), statement.currency.code()))
+            .collect();
+        for (account, currency) in accounts {
+            let owner =
+                "SELECT source FROM statement WHERE stated_account = ?1 AND currency = ?2 LIMIT 1";
+            let owner =
+                sql.one(owner, &values![account, currency], |row| Ok(row.text(0)?.to_owned()))?;
+            if let Some(owner) = owner.filter(|owner| owner != self.source) {
+                let detail = format!(
+                    "the bank account {account} belongs to the source {}; import the file there",
+                    quoted(&owner)
+                );
+                return Err(Code::BankAccountTaken.because(detail).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn record(
+        &self,
+        commit: &mut Commit<'_>,
+        kind: &'static str,
+        report: &ImportReport,
+        content: &[u8],
+    ) -> Result<i64> {
+        let id = commit.next_id(&IMPORT_FILE)?;
+        let mut event = serde_json::json!(report);
+        for (name, value) in
+            [("source", self.source), ("name", &self.name), ("sha256", &hex(&self.sha256))]
+        {
+            event[name] = value.into();
+        }
+        event["id"] = id.into();
+        let position = commit.record(self.actor, kind, &event)?;
+        let reasons = report
+            .reasons
+            .iter()
+            .map(|reason| reason.detail.as_str())
+            .collect::<Vec<_>>()
+            .join("\n");
+        let format = report.format.to_string();
+        let row = values![
+            id,
+            position,
+            self.source,
+            self.name.as_str(),
+            &self.sha256[..],
+            format.as_str(),
+            PARSER_VERSION,
+            self.lines().cast_signed(),
+            Value::unless_empty(&reasons),
+            content,
+        ];
+        commit.append(&Rows::one(&IMPORT_FILE, row))?;
+        Ok(id)
+    }
+}

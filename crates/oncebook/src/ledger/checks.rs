@@ -1,0 +1,142 @@
+//! Replays the journal and compares it with what the ledger promises.
+
+use foldhash::HashMap;
+use oncebook_core::money::Currency;
+use oncebook_core::posting::AccountState;
+use oncebook_store::Transaction;
+
+use super::accounts::{SELECT_STATE, read_state};
+use crate::Result;
+use crate::book::Violations;
+
+struct Replayed {
+    stored: AccountState,
+    sum: i128,
+    postings: i64,
+}
+
+/// The postings of the entry that is being read.
+#[derive(Default)]
+struct OpenEntry {
+    position: i64,
+    sums: Vec<(Currency, i128)>,
+    guarded_accounts: Vec<i64>,
+}
+
+/// Returns the number of entries.
+pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violations) -> Result<u64> {
+    let head = sql.number("SELECT position FROM head", &[])?.unwrap_or(0);
+    let count = |sql: &mut Transaction<'_>, rows: &str| {
+        Ok::<_, crate::Error>(
+            sql.number(&format!("SELECT count(*) FROM {rows}"), &[])?.unwrap_or(0),
+        )
+    };
+    let (entries, events) = (count(sql, "entry")?, count(sql, "event")?);
+    if entries + events != head {
+        violations.add(
+            "feed",
+            format_args!("{entries} entries and {events} events do not fill positions 1 to {head}"),
+        );
+    }
+    let twice = "SELECT key FROM entry GROUP BY scope_id, key HAVING count(*) > 1";
+    sql.for_each(twice, &[], |row| {
+        violations.add("keys", format_args!("the key {:?} has more than one entry", row.text(0)?));
+        Ok(())
+    })?;
+
+    let mut accounts: HashMap<i64, Replayed> = HashMap::default();
+    sql.for_each(SELECT_STATE, &[], |row| {
+        let stored = read_state(row)?;
+        accounts.insert(stored.id, Replayed { stored, sum: 0, postings: 0 });
+        Ok(())
+    })?;
+    let (mut entry, mut entries_with_postings) = (OpenEntry::default(), 0);
+    sql.for_each(
+        "SELECT position, account_id, amount, version FROM posting ORDER BY id",
+        &[],
+        |row| {
+            let position = row.get(0)?;
+            if position != entry.position {
+                entry.close(&accounts, violations);
+                entry.position = position;
+                entries_with_postings += 1;
+            }
+            match accounts.get_mut(&row.get(1)?) {
+                Some(account) => entry.add(account, row.get(2)?, row.get(3)?, violations),
+                None => violations.add(
+                    "postings",
+                    format_args!("entry {position} posts to an account that does not exist"),
+                ),
+            }
+            Ok(())
+        },
+    )?;
+    entry.close(&accounts, violations);
+    if entries_with_postings != entries {
+        violations.add(
+            "postings",
+            format_args!("there are {entries} entries, but postings for {entries_with_postings}"),
+        );
+    }
+
+    let mut accounts: Vec<Replayed> = accounts.into_values().collect();
+    accounts.sort_unstable_by_key(|account| account.stored.id);
+    for Replayed { stored, sum, postings } in accounts {
+        if (i128::from(stored.balance_minor), stored.version) != (sum, postings) {
+            let AccountState { name, currency, version, .. } = &stored;
+            let [kept, sum] = [stored.balance_minor.into(), sum]
+                .map(|minor| currency.amount(name.account_type().on_normal_side(minor)));
+            violations.add("balances", format_args!("{name} is kept as {kept} at version {version}, but its postings give {sum} at version {postings}"));
+        }
+    }
+    Ok(entries.cast_unsigned())
+}
+
+impl OpenEntry {
+    fn add(
+        &mut self,
+        account: &mut Replayed,
+        amount_minor: i64,
+        version: i64,
+        violations: &mut Violations,
+    ) {
+        let AccountState { id, name, currency, no_overdraft, .. } = &account.stored;
+        if version != account.postings.saturating_add(1) {
+            violations.add(
+                "versions",
+                format_args!(
+                    "{name} goes from version {} to {version} in entry {}",
+                    account.postings, self.position
+                ),
+            );
+        }
+        (account.sum, account.postings) = (account.sum + i128::from(amount_minor), version);
+        match self.sums.iter_mut().find(|(other, _)| other == currency) {
+            Some((_, sum)) => *sum += i128::from(amount_minor),
+            None => self.sums.push((*currency, amount_minor.into())),
+        }
+        self.guarded_accounts.extend(no_overdraft.then_some(*id));
+    }
+
+    fn close(&mut self, accounts: &HashMap<i64, Replayed>, violations: &mut Violations) {
+        let position = self.position;
+        for (currency, sum) in self.sums.drain(..).filter(|(_, sum)| *sum != 0) {
+            violations.add(
+                "balanced",
+                format_args!(
+                    "entry {position} is out of balance by {} {currency}",
+                    currency.amount(sum)
+                ),
+            );
+        }
+        for Replayed { stored, sum, .. } in self.guarded_accounts.drain(..).map(|id| &accounts[&id])
+        {
+            if stored.name.account_type().on_normal_side(*sum) < 0 {
+                violations.add(
+                    "limits",
+                    format_args!("{} is overdrawn after entry {position}", stored.name),
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Keeps the index close behind the journal. Segments are built outside the book's lock.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use oncebook_store::{Rows, Transaction, values};
+use parking_lot::Mutex;
+
+use super::block::{decode, encode};
+use super::read::blocks_from;
+use super::record::{Key, Record, from_journal, put_in_order};
+use super::{Segment, layout};
+use crate::Result;
+use crate::book::{Commit, Engine, Violations, Worker};
+use crate::ledger::tables::INDEX_BLOCK;
+
+/// A tail of this many positions is made into a segment. Every read pays for what is left.
+const TAIL: i64 = 512;
+/// While a file is being posted the tail may grow to this, which saves merging.
+const BULK_TAIL: i64 = 200_000;
+/// Bounds the memory of a build, and how much of a segment a read as of an instant must walk.
+const MAX_RECORDS: i64 = 1_200_000;
+/// Segments merge once the oldest of them would be this small a part of the result.
+const FAN_IN: i64 = 6;
+const POSITIONS_PER_READ: i64 = 8192;
+
+#[derive(Debug)]
+pub(in crate::ledger) struct Indexer {
+    builder: Arc<Builder>,
+    worker: Worker<i64>,
+}
+
+#[derive(Debug)]
+struct Builder {
+    engine: Arc<Engine>,
+    /// The last position known to be indexed. Another process may be further on.
+    reached: AtomicI64,
+    one_at_a_time: Mutex<()>,
+}
+
+struct Built {
+    segment: Segment,
+    blocks: Vec<([u8; 16], Vec<u8>)>,
+    /// The segments that stood when it was built.
+    beside: Vec<Segment>,
+}
+
+impl Indexer {
+    pub fn start(engine: Arc<Engine>) -> Self {
+        let builder =
+            Arc::new(Builder { engine, reached: AtomicI64::new(0), one_at_a_time: Mutex::new(()) });
+        let background = builder.clone();
+        let worker = Worker::start("oncebook-indexer", 1, move |woken| {
+            for tail in woken {
+                // A failure leaves reads right but slower, and the next commit tries again.
+                let _ = background.catch_up(tail);
+            }
+        });
+        Self { builder, worker }
+    }
+
+    /// To be called after a commit that ended at `position`. It never waits.
+    pub fn keep_up(&self, position: i64) {
+        self.wake(position, TAIL);
+    }
+
+    pub fn keep_up_in_bulk(&self, position: i64) {
+        self.wake(position, BULK_TAIL);
+    }
+
+    fn wake(&self, position: i64, tail: i64) {
+        if position - self.builder.reached.load(Ordering::Relaxed) >= tail {
+            let _ = self.worker.inbox.try_send(tail);
+        }
+    }
+
+    /// Returns once the tail is short.
+    pub fn catch_up(&self) -> Result<()> {
+        self.builder.catch_up(TAIL)
+    }
+
+    pub fn rebuild(&self) -> Result<()> {
+        self.builder.engine.write(|commit| drop_from(commit, i64::MIN))?;
+        self.catch_up()
+    }
+}
+
+impl Builder {
+    fn catch_up(&self, tail: i64) -> Result<()> {
+        let _turn = self.one_at_a_time.lock();
+        // A goal fixed at the start lets this return while others go on posting.
+        let mut goal = None;
+        loop {
+            let built = self.engine.read(|sql| {
+                let (segments, unindexed) = layout(sql)?;
+                let (first, head) = unindexed.into_inner();
+                self.reached.store(first - 1, Ordering::Relaxed);
+                let is_due = *goal.get_or_insert(head) - first + 1 >= tail;
+                is_due.then(|| build(sql, segments, first, head)).transpose()
+            })?;
+            let Some(built) = built else { return Ok(()) };
+            self.engine.write(|commit| built.publish(commit))?;
+        }
+    }
+}
+
+/// Makes a segment from `first` on, as far as one reaches, and merges smaller ones into it.
+fn build(
+    sql: &mut Transaction<'_>,
+    beside: Vec<Segment>,
+    mut first: i64,
+    head: i64,
+) -> Result<Built> {
+    let (mut records, mut last) = (Vec::new(), first - 1);
+    while last < head && (records.len() as i64) < MAX_RECORDS {
+        let next = last + 1..=head.min(last + POSITIONS_PER_READ);
+        from_journal(sql, &next, &mut records)?;
+        last = *next.end();
+    }
+    let (mut total, mut merged) = (records.len() as i64, 0);
+    for (older, count) in beside.iter().rev().zip(1..) {
+        total += older.records;
+        if total <= MAX_RECORDS && older.records * FAN_IN <= total {
+            merged = count;
+        }
+    }
+    for older in &beside[beside.len() - merged..] {
+        first = first.min(older.first);
+        for (_, data) in blocks_from(sql, *older, Key::default(), i64::MAX)? {
+            decode(&data, |record: Record| records.push(record))?;
+        }
+    }
+    put_in_order(&mut records);
+    Ok(Built {
+        segment: Segment { first, last, records: records.len() as i64 },
+        blocks: encode(&records),
+        beside,
+    })
+}
+
+impl Built {
+    /// Does nothing if another process has changed the index meanwhile.
+    fn publish(&self, commit: &mut Commit<'_>) -> Result<()> {
+        if layout(&mut commit.sql)?.0 != self.beside {
+            return Ok(());
+        }
+        let Segment { first, last, records } = self.segment;
+        drop_from(commit, first)?;
+        commit.sql.execute(
+            "INSERT INTO index_segment VALUES (?1, ?2, ?3)",
+            &values![last, first, records],
+        )?;
+        let mut rows = Rows::with_capacity(&INDEX_BLOCK, self.blocks.len());
+        for (last_key, data) in &self.blocks {
+            rows.push(values![last, &last_key[..], &data[..]]);
+        }
+        Ok(commit.sql.insert(&rows)?)
+    }
+}
+
+fn drop_from(commit: &mut Commit<'_>, position: i64) -> Result<()> {
+    commit.sql.execute("DELETE FROM index_block WHERE segment >= ?1", &values![position])?;
+    commit
+        .sql
+        .execute("DELETE FROM index_segment WHERE last_position >= ?1", &values![position])?;
+    Ok(())
+}
+
+/// Builds each segment again, and compares.
+pub(crate) fn check_index(sql: &mut Transaction<'_>, violations: &mut Violations) -> Result<()> {
+    let (segments, tail) = layout(sql)?;
+    let (mut records, mut expected_first) = (Vec::new(), 1);
+    for segment in segments {
+        let Segment { first, last, .. } = segment;
+        records.clear();
+        from_journal(sql, &(first..=last), &mut records)?;
+        put_in_order(&mut records);
+        let stored = blocks_from(sql, segment, Key::default(), i64::MAX)?
+            .into_iter()
+            .map(|(key, data)| (key.to_bytes(), data));
+        if first != expected_first || last > *tail.end() || !stored.eq(encode(&records)) {
+            violations.add("index", format_args!("the read index of positions {first} to {last} differs from the journal; run `oncebook reindex`"));
+        }
+        expected_first = last + 1;
+    }
+    Ok(())
+}

@@ -1,0 +1,286 @@
+//! Reconciles a ledger account with a source, and keeps the break queue in step.
+//!
+//! A match is recorded once and stays. A break stays open until its item is matched: no choice of
+//! date or window can close it. A rerun that finds nothing new writes nothing.
+
+mod sides;
+
+use std::sync::Arc;
+
+use jiff::civil::Date;
+use oncebook_core::account::AccountName;
+use oncebook_core::decimal::Decimal;
+use oncebook_core::matching::{Class, Item, Pair, Side, match_items};
+use oncebook_core::money::Currency;
+use oncebook_core::text::{Text, check_name};
+use oncebook_store::Type::{Date as DateType, Int, Text as TextType};
+use oncebook_store::{Rows, Table, Transaction, values};
+use serde::Serialize;
+
+use self::sides::Sides;
+use crate::book::{Actor, Commit, Engine};
+use crate::breaks::{self, NewBreak, Step};
+use crate::{Result, imports};
+
+pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
+
+pub(crate) static RECONCILIATION: Table = Table {
+    name: "reconciliation",
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("account_id", Int),
+        ("source", TextType),
+        ("bank_account", TextType),
+    ],
+};
+
+pub(crate) static RECONCILIATION_RUN: Table = Table {
+    name: "reconciliation_run",
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("reconciliation_id", Int),
+        ("as_of", DateType),
+        ("window_days", Int),
+    ],
+};
+
+pub(crate) static MATCH_ITEM: Table = Table {
+    name: "match_item",
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("reconciliation_id", Int),
+        ("match_id", Int),
+        ("side", TextType),
+        ("item_id", Int),
+        ("rule", TextType),
+    ],
+};
+
+const BREAK_KIND: &str = "reconciliation";
+
+/// A book's reconciliations.
+#[derive(Debug)]
+pub struct Reconciliations(pub(crate) Arc<Engine>);
+
+#[derive(Clone, Debug)]
+pub struct ReconcileRequest {
+    /// The left side. A debit to it is money in.
+    pub account: AccountName,
+    /// The right side.
+    pub source: String,
+    /// Needed the first time if the source has several in the account's currency.
+    pub bank_account: Option<String>,
+    /// The day to which items are aged. By default, the book's date today.
+    pub as_of: Option<Date>,
+    /// How many business days the two sides may lie apart.
+    pub window_days: u16,
+}
+
+/// Counts of items, over all that the two sides have so far.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ReconcileReport {
+    pub as_of: Date,
+    pub matched: SideCounts,
+    pub timing: u64,
+    pub breaks: u64,
+    pub currency: Currency,
+    /// The left side's sum less the right's. It equals the next two together.
+    pub difference: Decimal,
+    /// The left side's timing items less the right's.
+    pub difference_in_timing: Decimal,
+    pub difference_in_breaks: Decimal,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct SideCounts {
+    pub left: u64,
+    pub right: u64,
+}
+
+struct Plan {
+    sides: Sides,
+    origin: String,
+    pairs: Vec<Pair>,
+    new_breaks: Vec<NewBreak>,
+    steps: Vec<Step>,
+    report: ReconcileReport,
+}
+
+impl ReconcileRequest {
+    pub const DEFAULT_WINDOW_DAYS: u16 = 3;
+
+    pub fn new(account: AccountName, source: &str) -> Self {
+        Self {
+            account,
+            source: source.into(),
+            bank_account: None,
+            as_of: None,
+            window_days: Self::DEFAULT_WINDOW_DAYS,
+        }
+    }
+}
+
+impl Reconciliations {
+    /// Matches by reference, then by an amount that is unique within the window.
+    pub fn run(&self, actor: &Actor, request: &ReconcileRequest) -> Result<ReconcileReport> {
+        check_name("the source", &request.source)?;
+        // New postings need no new plan: they are simply the next run's.
+        let version = |sql: &mut Transaction<'_>| {
+            let runs = "SELECT max(r.id) FROM reconciliation c JOIN reconciliation_run r ON r.reconciliation_id = c.id WHERE c.source = ?1";
+            Ok((
+                imports::version_of(sql, &request.source)?,
+                sql.number(runs, &values![request.source.as_str()])?,
+            ))
+        };
+        let plan = |sql: &mut Transaction<'_>| {
+            let today = self.0.settings.date_at(sql.clock()?);
+            Plan::new(sql, request, request.as_of.unwrap_or(today))
+        };
+        self.0.plan_and_write(version, plan, |commit, plan| plan.publish(commit, actor, request))
+    }
+}
+
+impl Plan {
+    fn new(sql: &mut Transaction<'_>, request: &ReconcileRequest, as_of: Date) -> Result<Self> {
+        let sides = Sides::read(sql, request)?;
+        let Sides { account, items, records, bank_account, .. } = &sides;
+        let mut matching = match_items(items, as_of, request.window_days);
+        matching.open.sort_unstable_by_key(|(at, _)| (items[*at].on, *at));
+
+        let origin = format!("{} against {:?} {bank_account}", account.name, request.source)
+            .trim_end()
+            .to_owned();
+        let open_breaks = breaks::open_in(sql, BREAK_KIND, &origin)?;
+        let subject = |at: usize| -> Text {
+            let table = if items[at].side == Side::Left { "posting" } else { "statement_line" };
+            format!("{table} {}", records[at].0).into()
+        };
+        let (mut new_breaks, mut steps) = (Vec::new(), Vec::new());
+        if !open_breaks.is_empty() {
+            for at in matching.pairs.iter().flat_map(|pair| [pair.left, pair.right]) {
+                let closing = |(break_id, class): &(i64, Text)| Step {
+                    break_id: *break_id,
+                    class: class.clone(),
+                    closed_because: Some("matched"),
+                };
+                steps.extend(open_breaks.get(&subject(at)).map(closing));
+            }
+        }
+        let (mut timing, mut broken) = (Vec::new(), Vec::new());
+        for (at, class) in matching.open {
+            let (item, name) = (&items[at], Text::from(class.to_string()));
+            match open_breaks.get(&subject(at)) {
+                None if class == Class::Timing => {
+                    timing.push(item);
+                    continue;
+                }
+                None => new_breaks.push(NewBreak {
+                    subject: subject(at),
+                    class: name,
+                    arose_on: item.on,
+                    side: Some(item.side.to_string().into()),
+                    money: Some((account.currency, item.amount_minor)),
+                    reference: item.reference.clone(),
+                    description: records[at].1.clone(),
+                }),
+                Some((break_id, was)) if *was != name && class != Class::Timing => {
+                    steps.push(Step { break_id: *break_id, class: name, closed_because: None });
+                }
+                Some(_) => {}
+            }
+            broken.push(item);
+        }
+
+        let currency = account.currency;
+        let matched = |side| {
+            (items.iter().filter(|item| item.side == side && item.settled).count()
+                + matching.pairs.len()) as u64
+        };
+        let report = ReconcileReport {
+            as_of,
+            matched: SideCounts { left: matched(Side::Left), right: matched(Side::Right) },
+            timing: timing.len() as u64,
+            breaks: broken.len() as u64,
+            currency,
+            difference: currency.amount(left_less_right(items)),
+            difference_in_timing: currency.amount(left_less_right(timing)),
+            difference_in_breaks: currency.amount(left_less_right(broken)),
+        };
+        Ok(Self { sides, origin, pairs: matching.pairs, new_breaks, steps, report })
+    }
+
+    fn publish(
+        &self,
+        commit: &mut Commit<'_>,
+        actor: &Actor,
+        request: &ReconcileRequest,
+    ) -> Result<ReconcileReport> {
+        let Self { sides, origin, pairs, new_breaks, steps, report } = self;
+        if pairs.is_empty() && new_breaks.is_empty() && steps.is_empty() {
+            return Ok(report.clone());
+        }
+        let mut event = serde_json::json!(report);
+        event["account"] = request.account.as_str().into();
+        event["source"] = request.source.as_str().into();
+        let position = commit.record(actor, "reconciliation.ran", &event)?;
+        let owner = match sides.reconciliation_id {
+            Some(id) => id,
+            None => {
+                let id = commit.next_id(&RECONCILIATION)?;
+                let row = values![
+                    id,
+                    position,
+                    sides.account.id,
+                    request.source.as_str(),
+                    sides.bank_account.as_str()
+                ];
+                commit.append(&Rows::one(&RECONCILIATION, row))?;
+                id
+            }
+        };
+        let run = values![
+            commit.next_id(&RECONCILIATION_RUN)?,
+            position,
+            owner,
+            report.as_of,
+            i64::from(request.window_days)
+        ];
+        commit.append(&Rows::one(&RECONCILIATION_RUN, run))?;
+
+        let mut rows = Rows::with_capacity(&MATCH_ITEM, pairs.len() * 2);
+        for (pair, id) in pairs.iter().zip((commit.next_id(&MATCH_ITEM)?..).step_by(2)) {
+            rows.push(values![
+                id,
+                position,
+                owner,
+                id,
+                "left",
+                sides.records[pair.left].0,
+                pair.rule.name()
+            ]);
+            rows.push(values![
+                id + 1,
+                position,
+                owner,
+                id,
+                "right",
+                sides.records[pair.right].0,
+                pair.rule.name()
+            ]);
+        }
+        commit.append(&rows)?;
+        breaks::advance(commit, actor, steps)?;
+        breaks::raise(commit, actor, BREAK_KIND, origin, new_breaks)?;
+        Ok(report.clone())
+    }
+}
+
+fn left_less_right<'a>(items: impl IntoIterator<Item = &'a Item>) -> i128 {
+    items
+        .into_iter()
+        .map(|item| i128::from(item.amount_minor) * if item.side == Side::Left { 1 } else { -1 })
+        .sum()
+}

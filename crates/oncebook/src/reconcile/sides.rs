@@ -1,0 +1,128 @@
+//! The two sides of a reconciliation, read as items.
+
+use foldhash::HashSet;
+use oncebook_core::matching::{Item, Side};
+use oncebook_core::money::Currency;
+use oncebook_core::posting::AccountState;
+use oncebook_core::refusal::Code;
+use oncebook_core::statement::tidy_bank_account;
+use oncebook_core::text::{Text, quoted};
+use oncebook_store::{Transaction, values};
+
+use super::ReconcileRequest;
+use crate::Result;
+use crate::imports::BankAccounts;
+use crate::imports::stored::statements_of;
+use crate::ledger::{find_account, movements_of};
+
+#[derive(Debug)]
+pub(super) struct Sides {
+    /// `None` before the first run.
+    pub reconciliation_id: Option<i64>,
+    pub account: AccountState,
+    pub bank_account: Text,
+    pub items: Vec<Item>,
+    /// For each item, the id of its posting or statement line, and its description.
+    pub records: Vec<(i64, Text)>,
+}
+
+impl Sides {
+    pub fn read(sql: &mut Transaction<'_>, request: &ReconcileRequest) -> Result<Self> {
+        let account = find_account(sql, &request.account)?;
+        let statements = statements_of(sql, &request.source)?;
+        let earlier =
+            "SELECT bank_account, id FROM reconciliation WHERE account_id = ?1 AND source = ?2";
+        let earlier: Vec<(Text, i64)> =
+            sql.all(earlier, &values![account.id, request.source.as_str()], |row| {
+                Ok((row.text(0)?.into(), row.get(1)?))
+            })?;
+        let bank_account = choose_bank_account(
+            request,
+            account.currency,
+            &BankAccounts::of(&statements),
+            &earlier,
+        )?;
+        let reconciliation_id =
+            earlier.iter().find(|(name, _)| *name == bank_account).map(|(_, id)| *id);
+
+        let mut settled = HashSet::default();
+        sql.for_each(
+            "SELECT side, item_id FROM match_item WHERE reconciliation_id = ?1",
+            &values![reconciliation_id],
+            |row| {
+                settled.insert((
+                    if row.text(0)? == "left" { Side::Left } else { Side::Right },
+                    row.get::<i64>(1)?,
+                ));
+                Ok(())
+            },
+        )?;
+        let (mut items, mut records) = (Vec::new(), Vec::new());
+        let mut add = |side, id, on, amount_minor, reference, description| {
+            items.push(Item {
+                side,
+                on,
+                amount_minor,
+                reference,
+                settled: settled.contains(&(side, id)),
+            });
+            records.push((id, description));
+        };
+        for posting in movements_of(sql, account.id)? {
+            add(
+                Side::Left,
+                posting.posting_id,
+                posting.effective_on,
+                posting.amount_minor,
+                posting.reference,
+                posting.description,
+            );
+        }
+        for statement in statements.iter().filter(|statement| {
+            (statement.currency, &statement.bank_account) == (account.currency, &bank_account)
+        }) {
+            // Some banks send lines of no amount, which no ledger could match.
+            for (line, id) in statement
+                .lines(sql)?
+                .into_iter()
+                .zip(statement.line_ids.clone())
+                .filter(|(line, _)| line.amount_minor != 0)
+            {
+                let description = match (line.counterparty.is_empty(), line.description.is_empty())
+                {
+                    (false, false) => line.counterparty + ": " + &line.description,
+                    _ => line.counterparty + &line.description,
+                };
+                add(
+                    Side::Right,
+                    id,
+                    line.booked_on,
+                    line.amount_minor,
+                    line.reference,
+                    description,
+                );
+            }
+        }
+        Ok(Self { reconciliation_id, account, bank_account, items, records })
+    }
+}
+
+fn choose_bank_account(
+    request: &ReconcileRequest,
+    currency: Currency,
+    accounts: &BankAccounts,
+    earlier: &[(Text, i64)],
+) -> Result<Text> {
+    let (source, listed) = (quoted(&request.source), accounts.listed(currency));
+    let known: Vec<&Text> = accounts.known(currency).into_iter().collect();
+    let refusal = match (&request.bank_account, &known[..], earlier) {
+        (_, [], _) => Code::NotFound.because(format!("the source {source} has no statement in {currency}; check its name, or import one first")),
+        (Some(stated), ..) => match accounts.find(currency, &tidy_bank_account(stated, currency)) {
+            Some(name) => return Ok(name.clone()),
+            None => Code::NotFound.because(format!("the source {source} has no bank account {}; its statements name: {listed}", quoted(stated))),
+        },
+        (None, &[only], _) | (None, _, [(only, _)]) => return Ok(only.clone()),
+        _ => Code::AmbiguousBankAccount.because(format!("the source {source} has several bank accounts ({listed}); choose one with --bank-account")),
+    };
+    Err(refusal.into())
+}

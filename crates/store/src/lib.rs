@@ -1,0 +1,22 @@
+//! Connections, transactions, bulk rows and migrations, on SQLite and PostgreSQL.
+//!
+//! This crate knows dialects and nothing about money. A query is written once, with `?1`
+//! placeholders and bare table names, and every statement runs in a transaction. Nothing here
+//! relies on a session's state, so a pooler may hand each transaction to another connection.
+
+mod error;
+mod location;
+mod migration;
+mod pg;
+mod sqlite;
+mod table;
+mod tls;
+mod transaction;
+mod value;
+
+pub use error::{Error, Result};
+pub use location::Location;
+pub use migration::Migration;
+pub use table::{Rows, Table};
+pub use transaction::{Access, Connection, Transaction};
+pub use value::{FromValue, Row, Type, Value};

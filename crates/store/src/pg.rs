@@ -1,0 +1,337 @@
+//! The PostgreSQL dialect: one schema, named afresh in each transaction.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use jiff::civil::{Date, date};
+use jiff::{SignedDuration, Timestamp};
+use postgres::config::Host;
+use postgres::fallible_iterator::FallibleIterator;
+use postgres::types::{FromSql, IsNull, ToSql, Type as PgType, to_sql_checked};
+use postgres::{Client, Config, Statement};
+
+use crate::migration::spell_types;
+use crate::tls::Tls;
+use crate::transaction::{Dialect, LOCK_WAIT, OnRow};
+use crate::value::Source;
+use crate::{Access, Error, Result, Row, Rows, Type, Value};
+
+/// A writer that is silent for this long is taken to be frozen, and loses the lock.
+const FROZEN_AFTER: Duration = Duration::from_secs(10);
+const CONNECT_WAIT: Duration = Duration::from_secs(10);
+const ROWS_PER_INSERT: usize = 32_768;
+
+#[derive(Clone)]
+pub(crate) struct Address {
+    config: Config,
+    tls: Tls,
+    schema: String,
+}
+
+impl Address {
+    pub(crate) fn parse(url: &str, schema: &str) -> Result<Self> {
+        let plain =
+            |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"_-".contains(&byte);
+        if !(1..=63).contains(&schema.len())
+            || !schema.bytes().all(plain)
+            || schema.starts_with("pg_")
+        {
+            return Err(Error::BadLocation(format!(
+                "{schema:?} cannot name a book; use up to 63 of a-z, 0-9, _ and -, not starting with pg_"
+            )));
+        }
+        let (url, tls) = Tls::take_from_url(url)?;
+        let mut config: Config = url.parse().map_err(|error| match Error::from(error) {
+            Error::Failed(cause) => {
+                Error::BadLocation(format!("the store's URL is unusable: {cause}"))
+            }
+            other => other,
+        })?;
+        config.ssl_mode(tls.mode);
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(CONNECT_WAIT);
+        }
+        // A server that vanishes without a word must not hang a writer for hours.
+        if config.get_tcp_user_timeout().is_none() {
+            config
+                .tcp_user_timeout(Duration::from_secs(30))
+                .keepalives_idle(Duration::from_secs(15));
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("oncebook");
+        }
+        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+            config.password(password);
+        }
+        Ok(Self { config, tls, schema: schema.into() })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let database = self.config.get_dbname().or(self.config.get_user()).unwrap_or("(default)");
+        write!(f, "schema {} of database {database}", self.schema)?;
+        if let Some(Host::Tcp(host)) = self.config.get_hosts().first() {
+            write!(f, " on {host}:{}", self.config.get_ports().first().unwrap_or(&5432))?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Postgres {
+    client: Client,
+    statements: HashMap<String, Statement>,
+    schema: String,
+    begin_read: String,
+    begin_write: String,
+}
+
+impl Postgres {
+    pub(crate) fn open(address: &Address) -> Result<Self> {
+        let mut client = address.config.connect(address.tls.connector()?)?;
+        let commits =
+            client.query_typed_one("SELECT current_setting('synchronous_commit')", &[])?;
+        // A stronger setting, such as one that waits for a standby, is left as it is.
+        let durable = if commits.get::<_, &str>(0) == "off" {
+            "; SET LOCAL synchronous_commit = on"
+        } else {
+            ""
+        };
+        // Every query walks indexes, as in SQLite. A plan that was made while a table was tiny must
+        // not go on reading all of it.
+        let schema = address.schema.clone();
+        let settings = format!(
+            "SET LOCAL search_path = \"{schema}\"; SET LOCAL enable_seqscan = off; \
+             SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off"
+        );
+        let begin_read = format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {settings}");
+        let begin_write = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; SET LOCAL lock_timeout = {}; \
+             SET LOCAL idle_in_transaction_session_timeout = {}{durable}",
+            LOCK_WAIT.as_millis(),
+            FROZEN_AFTER.as_millis()
+        );
+        Ok(Self { client, statements: HashMap::new(), schema, begin_read, begin_write })
+    }
+
+    fn prepare(&mut self, sql: &str) -> Result<Statement> {
+        if let Some(statement) = self.statements.get(sql) {
+            return Ok(statement.clone());
+        }
+        let statement = self.client.prepare(&sql.replace('?', "$"))?;
+        self.statements.insert(sql.into(), statement.clone());
+        Ok(statement)
+    }
+
+    fn stream(&mut self, sql: &str, params: Vec<&dyn ToSql>, on_row: OnRow<'_>) -> Result<()> {
+        let statement = self.prepare(sql)?;
+        let mut rows = self.client.query_raw(&statement, params)?;
+        while let Some(row) = rows.next()? {
+            on_row(Row(Source::Postgres(&row)))?;
+        }
+        Ok(())
+    }
+
+    /// Runs a query whose last column is the clock.
+    fn stream_timed(&mut self, sql: &str, on_row: OnRow<'_>) -> Result<Timestamp> {
+        let statement = self.prepare(sql)?;
+        let mut now = Timestamp::UNIX_EPOCH;
+        for row in &self.client.query(&statement, &[])? {
+            now = Row(Source::Postgres(row)).get(row.len() - 1)?;
+            on_row(Row(Source::Postgres(row)))?;
+        }
+        Ok(now)
+    }
+}
+
+impl Dialect for Postgres {
+    fn begin(&mut self, access: Access) -> Result<()> {
+        let sql = if access == Access::Read { &self.begin_read } else { &self.begin_write };
+        Ok(self.client.batch_execute(sql)?)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        Ok(self.client.batch_execute("COMMIT")?)
+    }
+
+    fn roll_back(&mut self) {
+        // It fails when the link is gone, and then the server rolls back.
+        let _ = self.client.batch_execute("ROLLBACK");
+    }
+
+    fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
+        let statement = self.prepare(sql)?;
+        let params: Vec<&(dyn ToSql + Sync)> = params.iter().map(|value| value as _).collect();
+        Ok(self.client.execute(&statement, &params)?)
+    }
+
+    fn for_each(&mut self, sql: &str, params: &[Value<'_>], on_row: OnRow<'_>) -> Result<()> {
+        self.stream(sql, params.iter().map(|value| value as _).collect(), on_row)
+    }
+
+    fn for_each_of(
+        &mut self,
+        sql: &str,
+        params: &[Value<'_>],
+        list: &[Value<'_>],
+        on_row: OnRow<'_>,
+    ) -> Result<()> {
+        let params = params.iter().map(|value| value as &dyn ToSql).chain([&list as _]);
+        self.stream(sql, params.collect(), on_row)
+    }
+
+    fn lock_row(&mut self, sql: &str, on_row: OnRow<'_>) -> Result<Timestamp> {
+        self.stream_timed(
+            &format!("SELECT *, clock_timestamp() FROM ({sql} FOR UPDATE) AS locked"),
+            on_row,
+        )
+    }
+
+    fn clock(&mut self) -> Result<Timestamp> {
+        self.stream_timed("SELECT clock_timestamp()", &mut |_| Ok(()))
+    }
+
+    fn insert(&mut self, rows: &Rows<'_>, conflict_clause: &str) -> Result<()> {
+        let (name, width) = (rows.table.name, rows.table.columns.len());
+        let arrays = rows.table.columns.iter().zip(1..).map(|((_, kind), at)| {
+            let element = match kind {
+                Type::Int => "bigint",
+                Type::Text => "text",
+                Type::Bytes => "bytea",
+                Type::Date => "date",
+                Type::Instant => "timestamptz",
+            };
+            format!("unnest(?{at}::{element}[])")
+        });
+        let (columns, arrays) = (rows.table.column_list(), arrays.collect::<Vec<_>>().join(", "));
+        let statement = self.prepare(&format!(
+            "INSERT INTO {name} ({columns}) SELECT {arrays} {conflict_clause}"
+        ))?;
+        for chunk in rows.cells.chunks(ROWS_PER_INSERT * width) {
+            let column = |at| chunk[at..].iter().step_by(width).copied().collect();
+            let arrays: Vec<Vec<Value<'_>>> = (0..width).map(column).collect();
+            let params: Vec<&(dyn ToSql + Sync)> = arrays.iter().map(|array| array as _).collect();
+            self.client.execute(&statement, &params)?;
+        }
+        Ok(())
+    }
+
+    fn prepare_place(&mut self) -> Result<()> {
+        // The schema is made under the lock, where two processes cannot race to do it.
+        Ok(())
+    }
+
+    fn lock_definitions(&mut self) -> Result<()> {
+        let schema = &self.schema;
+        self.client
+            .execute("SELECT pg_advisory_xact_lock(hashtext('oncebook ' || $1))", &[schema])?;
+        // IF NOT EXISTS would demand the right to create schemas even where one was made for us.
+        if self
+            .client
+            .query_opt("SELECT 1 FROM pg_namespace WHERE nspname = $1", &[schema])?
+            .is_none()
+        {
+            self.client.batch_execute(&format!("CREATE SCHEMA \"{schema}\""))?;
+        }
+        // The search path was resolved before the wait, perhaps while the schema did not exist.
+        Ok(self.client.batch_execute(&format!("SET LOCAL search_path = \"{schema}\", pg_temp"))?)
+    }
+
+    fn define(&mut self, script: &str) -> Result<()> {
+        // Text sorts by its bytes, as in SQLite.
+        let names = [
+            "bigint PRIMARY KEY",
+            "bigint",
+            "text COLLATE \"C\"",
+            "bytea",
+            "date",
+            "timestamptz",
+            "",
+        ];
+        Ok(self.client.batch_execute(&spell_types(script, names))?)
+    }
+
+    fn make_append_only(&mut self, table: &str) -> Result<()> {
+        self.define(&format!(
+            "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS
+               $$ BEGIN RAISE EXCEPTION 'the table % is append-only', TG_TABLE_NAME; END $$;
+             CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table}
+               FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()"
+        ))
+    }
+
+    fn is_append_only(&mut self, table: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM pg_trigger
+            WHERE tgrelid = to_regclass(?1) AND tgname = 'append_only' AND tgenabled IN ('O', 'A')";
+        Ok(self.execute(sql, &[table.into()])? > 0)
+    }
+
+    fn tables_query(&self) -> &'static str {
+        "SELECT CAST(relname AS text) FROM pg_class WHERE relkind = 'r'
+         AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
+    }
+}
+
+#[inline]
+pub(crate) fn value(row: &postgres::Row, column: usize) -> Result<Value<'_>> {
+    Ok(row.try_get(column)?)
+}
+
+/// On the wire, dates count days and instants count microseconds from the start of 2000.
+const EPOCH_DATE: Date = date(2000, 1, 1);
+const EPOCH_MICROS: i64 = 946_684_800_000_000;
+
+type WireResult<T> = Result<T, Box<dyn std::error::Error + Sync + Send>>;
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, kind: &PgType, out: &mut BytesMut) -> WireResult<IsNull> {
+        match (*self, kind) {
+            (Self::Null, _) => Ok(IsNull::Yes),
+            (Self::Int(number), &PgType::INT8) => number.to_sql(kind, out),
+            (Self::Text(text), &PgType::TEXT) => text.to_sql(kind, out),
+            (Self::Bytes(bytes), &PgType::BYTEA) => bytes.to_sql(kind, out),
+            (Self::Date(day), &PgType::DATE) => {
+                i32::try_from(day.duration_since(EPOCH_DATE).as_hours() / 24)?.to_sql(kind, out)
+            }
+            (Self::Instant(micros), &PgType::TIMESTAMPTZ) => {
+                (micros - EPOCH_MICROS).to_sql(kind, out)
+            }
+            _ => Err(format!("the value is no {kind}").into()),
+        }
+    }
+
+    fn accepts(_: &PgType) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+impl<'a> FromSql<'a> for Value<'a> {
+    fn from_sql(kind: &PgType, raw: &'a [u8]) -> WireResult<Self> {
+        Ok(match *kind {
+            PgType::INT8 => Self::Int(i64::from_sql(kind, raw)?),
+            PgType::INT4 => Self::Int(i32::from_sql(kind, raw)?.into()),
+            PgType::TEXT => Self::Text(FromSql::from_sql(kind, raw)?),
+            PgType::BYTEA => Self::Bytes(raw),
+            PgType::DATE => {
+                let hours = i64::from(i32::from_sql(kind, raw)?) * 24;
+                Self::Date(EPOCH_DATE.checked_add(SignedDuration::from_hours(hours))?)
+            }
+            PgType::TIMESTAMPTZ => {
+                Self::Instant(i64::from_sql(kind, raw)?.saturating_add(EPOCH_MICROS))
+            }
+            _ => return Err(format!("no value is a {kind}").into()),
+        })
+    }
+
+    fn from_sql_null(_: &PgType) -> WireResult<Self> {
+        Ok(Self::Null)
+    }
+
+    fn accepts(_: &PgType) -> bool {
+        true
+    }
+}
