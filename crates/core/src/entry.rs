@@ -52,14 +52,16 @@ pub struct NewPosting {
     pub currency: Option<Currency>,
 }
 
+impl NewPosting {
+    pub fn new(account: AccountName, amount: Decimal) -> Self {
+        Self { account, amount, currency: None }
+    }
+}
+
 impl NewEntry {
     /// An entry of two postings.
     pub fn transfer(key: &str, debit: AccountName, credit: AccountName, amount: Decimal) -> Self {
-        let postings = [(debit, amount), (credit, -amount)].map(|(account, amount)| NewPosting {
-            account,
-            amount,
-            currency: None,
-        });
+        let postings = [NewPosting::new(debit, amount), NewPosting::new(credit, -amount)];
         Self { key: key.into(), postings: postings.into(), ..Self::default() }
     }
 

@@ -201,28 +201,33 @@ fn traits(line: &Line) -> Traits {
 /// How one round of pairing treats a trait.
 #[derive(Clone, Copy, PartialEq)]
 enum Demand {
+    /// Both have the same, or neither has one.
     Equal,
-    NewLacksIt,
-    OldLacksIt,
+    /// Both have the same.
+    Shared,
+    OnlyOld,
+    OnlyNew,
     Ignored,
 }
 
-/// From the surest to the loosest. The reference and the counterparty never disagree; the bank's
-/// id and the text only break ties.
-const ROUNDS: [[Demand; 4]; 11] = {
-    use Demand::{Equal, Ignored, NewLacksIt, OldLacksIt};
+/// From the surest to the loosest, and the choosier lines first. The reference and the counterparty
+/// never disagree; the bank's id and the text only break ties.
+const ROUNDS: [[Demand; 4]; 13] = {
+    use Demand::{Equal, Ignored, OnlyNew, OnlyOld, Shared};
     [
         [Equal, Equal, Equal, Equal],
         [Equal, Equal, Equal, Ignored],
         [Equal, Equal, Ignored, Ignored],
-        [Equal, NewLacksIt, Ignored, Ignored],
-        [Equal, OldLacksIt, Ignored, Ignored],
-        [NewLacksIt, Equal, Ignored, Ignored],
-        [OldLacksIt, Equal, Ignored, Ignored],
-        [NewLacksIt, NewLacksIt, Ignored, Ignored],
-        [NewLacksIt, OldLacksIt, Ignored, Ignored],
-        [OldLacksIt, NewLacksIt, Ignored, Ignored],
-        [OldLacksIt, OldLacksIt, Ignored, Ignored],
+        [Shared, OnlyOld, Ignored, Ignored],
+        [Shared, OnlyNew, Ignored, Ignored],
+        [OnlyOld, Equal, Ignored, Ignored],
+        [OnlyNew, Equal, Ignored, Ignored],
+        [OnlyOld, OnlyOld, Ignored, Ignored],
+        [OnlyOld, OnlyNew, Ignored, Ignored],
+        [OnlyNew, OnlyOld, Ignored, Ignored],
+        [OnlyNew, OnlyNew, Ignored, Ignored],
+        [Equal, OnlyOld, Ignored, Ignored],
+        [Equal, OnlyNew, Ignored, Ignored],
     ]
 };
 
@@ -252,13 +257,13 @@ fn pair<'k, 'a>(
         for (at, (known, traits)) in
             old.iter().enumerate().rev().filter(|(_, (known, _))| eligible(known))
         {
-            if let Some(key) = pairing_key(known.line, traits, demands, Demand::OldLacksIt) {
+            if let Some(key) = pairing_key(known.line, traits, demands, Demand::OnlyOld) {
                 waiting.entry(key).or_default().push(at);
             }
         }
         let mut paired = vec![false; old.len()];
         new.retain(|(line, traits)| {
-            let key = pairing_key(line, traits, demands, Demand::NewLacksIt);
+            let key = pairing_key(line, traits, demands, Demand::OnlyNew);
             let partner = key.and_then(|key| waiting.get_mut(&key)?.pop());
             partner.map(|partner| paired[partner] = true).is_none()
         });
@@ -277,17 +282,23 @@ fn pair<'k, 'a>(
     }
 }
 
-/// `None` if the line has a trait that this round demands its side to lack.
+/// `None` if the line takes no part in the round. `only_its_side` is `OnlyOld` or `OnlyNew`.
 fn pairing_key(
     line: &Line,
     traits: &Traits,
     demands: [Demand; 4],
-    lacking: Demand,
+    only_its_side: Demand,
 ) -> Option<(Date, i64, Traits)> {
-    if demands.iter().zip(traits).any(|(demand, value)| *demand == lacking && value.is_some()) {
-        return None;
+    let mut compared = Traits::default();
+    for ((demand, value), compared) in demands.into_iter().zip(traits).zip(&mut compared) {
+        match demand {
+            Demand::Equal => compared.clone_from(value),
+            Demand::Shared => *compared = Some(value.clone()?),
+            Demand::OnlyOld | Demand::OnlyNew if value.is_some() != (demand == only_its_side) => {
+                return None;
+            }
+            _ => {}
+        }
     }
-    let compared =
-        std::array::from_fn(|at| traits[at].clone().filter(|_| demands[at] == Demand::Equal));
     Some((line.booked_on, line.amount_minor, compared))
 }

@@ -45,7 +45,7 @@ pub fn admit(
 
 pub fn check_currency(posting: &NewPosting, account: &AccountState) -> Result<(), Refusal> {
     match posting.currency {
-        Some(stated) if stated.code() != account.currency.code() => {
+        Some(stated) if stated != account.currency && stated.code() != account.currency.code() => {
             let AccountState { name, currency, .. } = account;
             let detail =
                 format!("{name} is in {currency}, not {stated}; use an account in {stated}");

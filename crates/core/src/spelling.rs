@@ -2,24 +2,32 @@
 
 use jiff::civil::Date;
 use sha2::{Digest, Sha256};
-use smallvec::SmallVec;
 
 use crate::decimal::Decimal;
 
 pub type Hash = [u8; 32];
 
 /// A SHA-256 over values. Each value delimits itself, so `("ab", "c")` is not `("a", "bc")`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Spelling {
     hasher: Sha256,
     // One call to the hasher costs more than the few bytes of a value do.
-    waiting: SmallVec<[u8; WAITING_BYTES]>,
+    waiting: [u8; WAITING_BYTES],
+    length: usize,
 }
 
-const WAITING_BYTES: usize = 512;
+const WAITING_BYTES: usize = 256;
+const MAX_VARINT_BYTES: usize = 10;
+
+impl Default for Spelling {
+    fn default() -> Self {
+        Self { hasher: Sha256::new(), waiting: [0; WAITING_BYTES], length: 0 }
+    }
+}
 
 impl Spelling {
     /// `purpose` names what is hashed and the version of its spelling.
+    #[inline]
     pub fn new(purpose: &str) -> Self {
         let mut spelling = Self::default();
         spelling.text(purpose);
@@ -29,10 +37,15 @@ impl Spelling {
     /// A [`varint`].
     #[inline]
     pub fn number(&mut self, number: i64) -> &mut Self {
-        if self.waiting.len() > WAITING_BYTES - 10 {
+        if self.length > WAITING_BYTES - MAX_VARINT_BYTES {
             self.flush();
         }
-        varint(number, |byte| self.waiting.push(byte));
+        let mut length = self.length;
+        varint(number, |byte| {
+            self.waiting[length % WAITING_BYTES] = byte;
+            length += 1;
+        });
+        self.length = length;
         self
     }
 
@@ -40,8 +53,9 @@ impl Spelling {
     #[inline]
     pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.number(bytes.len() as i64);
-        if self.waiting.len() + bytes.len() <= WAITING_BYTES {
-            self.waiting.extend_from_slice(bytes);
+        if let Some(room) = self.waiting.get_mut(self.length..self.length + bytes.len()) {
+            room.copy_from_slice(bytes);
+            self.length += bytes.len();
         } else {
             self.flush();
             self.hasher.update(bytes);
@@ -78,8 +92,7 @@ impl Spelling {
     }
 
     fn flush(&mut self) {
-        self.hasher.update(&self.waiting);
-        self.waiting.clear();
+        self.hasher.update(&self.waiting[..std::mem::take(&mut self.length)]);
     }
 }
 

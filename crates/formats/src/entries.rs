@@ -24,7 +24,7 @@ const DESCRIPTION: usize = 7;
 static ENTRIES: Shape = Shape {
     columns: &[
         "key idempotencykey",
-        "effective_on effectiveon effectivedate date datum belegdatum fecha data",
+        "effective_on: effectiveon effectivedate date datum belegdatum fecha data",
         "debit debitaccount soll sollkonto débit debe dare debet",
         "credit creditaccount haben habenkonto crédit haber avere",
         "amount betrag montant importe importo bedrag",

@@ -178,8 +178,15 @@ impl Dialect for Postgres {
         list: &[Value<'_>],
         on_row: OnRow<'_>,
     ) -> Result<()> {
+        // Left to itself, the planner may take the list for a filter over a whole index. OFFSET
+        // makes it run the query once for each value.
+        let (at, element) = (params.len() + 1, list[0].kind().map_or("text", type_name));
+        let each = sql.replace(&format!("ANY(?{at})"), "wanted");
+        let sql = format!(
+            "SELECT found.* FROM unnest(?{at}::{element}[]) AS wanted, LATERAL ({each} OFFSET 0) AS found"
+        );
         let params = params.iter().map(|value| value as &dyn ToSql).chain([&list as _]);
-        self.stream(sql, params.collect(), on_row)
+        self.stream(&sql, params.collect(), on_row)
     }
 
     fn lock_row(&mut self, sql: &str, on_row: OnRow<'_>) -> Result<Timestamp> {
@@ -195,16 +202,12 @@ impl Dialect for Postgres {
 
     fn insert(&mut self, rows: &Rows<'_>, conflict_clause: &str) -> Result<()> {
         let (name, width) = (rows.table.name, rows.table.columns.len());
-        let arrays = rows.table.columns.iter().zip(1..).map(|((_, kind), at)| {
-            let element = match kind {
-                Type::Int => "bigint",
-                Type::Text => "text",
-                Type::Bytes => "bytea",
-                Type::Date => "date",
-                Type::Instant => "timestamptz",
-            };
-            format!("unnest(?{at}::{element}[])")
-        });
+        let arrays = rows
+            .table
+            .columns
+            .iter()
+            .zip(1..)
+            .map(|((_, kind), at)| format!("unnest(?{at}::{}[])", type_name(*kind)));
         let (columns, arrays) = (rows.table.column_list(), arrays.collect::<Vec<_>>().join(", "));
         let statement = self.prepare(&format!(
             "INSERT INTO {name} ({columns}) SELECT {arrays} {conflict_clause}"
@@ -271,6 +274,16 @@ impl Dialect for Postgres {
     fn tables_query(&self) -> &'static str {
         "SELECT CAST(relname AS text) FROM pg_class WHERE relkind = 'r'
          AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
+    }
+}
+
+fn type_name(kind: Type) -> &'static str {
+    match kind {
+        Type::Int => "bigint",
+        Type::Text => "text",
+        Type::Bytes => "bytea",
+        Type::Date => "date",
+        Type::Instant => "timestamptz",
     }
 }
 

@@ -173,6 +173,8 @@ impl Dialect for Sqlite {
     }
 
     fn prepare_place(&mut self) -> Result<()> {
+        // Smaller pages slow bulk writes, and larger ones slow small commits.
+        self.link.pragma_update(None, "page_size", 8192)?;
         // When two processes switch at once, one is told "busy" without its handler being asked.
         let mut attempts = 0..;
         loop {

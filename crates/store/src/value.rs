@@ -28,6 +28,17 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
+    pub(crate) fn kind(self) -> Option<Type> {
+        match self {
+            Self::Null => None,
+            Self::Int(_) => Some(Type::Int),
+            Self::Text(_) => Some(Type::Text),
+            Self::Bytes(_) => Some(Type::Bytes),
+            Self::Date(_) => Some(Type::Date),
+            Self::Instant(_) => Some(Type::Instant),
+        }
+    }
+
     /// Stores empty text as `NULL`.
     pub fn unless_empty(text: &'a str) -> Self {
         if text.is_empty() { Self::Null } else { Self::Text(text) }

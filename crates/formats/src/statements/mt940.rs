@@ -206,12 +206,13 @@ fn movement(field: &Field<'_>, notes: &[&str], currency: Currency) -> Result<Lin
     // Some banks pad the reference to its 16 places and go on with a name.
     let ours = ours.trim().split("  ").next().unwrap_or_default();
     let mut details = Details::read(notes);
-    // These words only point into the details, and an IBAN here is the other party's.
+    // These words only point into the details, one character is filler, and an IBAN here is the
+    // other party's.
     let is_pointer = ["EREF", "KREF", "MARF", "PREF"].contains(&ours.trim_end_matches('+'));
     if looks_like_iban(ours) && details.counterparty_account.is_empty() {
         details.counterparty_account = ours.into();
     }
-    let ours = if is_pointer || looks_like_iban(ours) { "" } else { ours };
+    let ours = if is_pointer || ours.len() < 2 || looks_like_iban(ours) { "" } else { ours };
     let description: Text =
         if notes.is_empty() { one_line(&field.continued.join(" ")) } else { details.description };
     Ok(Line {

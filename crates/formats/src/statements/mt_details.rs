@@ -52,7 +52,11 @@ pub(super) struct Details {
 impl Details {
     pub fn read(lines: &[&str]) -> Self {
         // Structured details are wrapped in mid-word, and free text between words.
-        let joined = lines.concat();
+        // A space at the end of a line is padding, unless the line is full, with or without its tag.
+        let unpadded = lines.iter().map(|line| {
+            if matches!(line.chars().count(), 61 | 65) { line } else { line.trim_end() }
+        });
+        let joined: String = unpadded.collect();
         match joined.as_bytes() {
             [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'?', ..] => german(&joined[4..]),
             _ if DUTCH_KEYS.iter().any(|key| joined.starts_with(key)) => dutch(&joined),

@@ -32,7 +32,7 @@ static LINES: Shape = Shape {
         "date bookingdate bookedon posteddate postingdate buchungstag buchungsdatum buchung boekdatum \
          datecomptable transactiondate datum fecha data dateopération created valuedate",
         "valuedate valueon wertstellung valutadatum datedevaleur fechavalor rentedatum",
-        "net netamount amount transactionamount betrag umsatz montant importe importo bedrag",
+        "amount: net netamount amount transactionamount betrag umsatz montant importe importo bedrag",
         "debit debits debitamount withdrawal withdrawals moneyout paidout soll lastschrift belastung débit debe debet",
         "credit credits creditamount deposit deposits moneyin paidin haben gutschrift crédit haber",
         "direction debitcredit creditdebit debitcreditindicator creditdebitindicator cdtdbtind dc cd drcr crdr \

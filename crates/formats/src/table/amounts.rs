@@ -1,6 +1,6 @@
 //! Amounts as people write them: `1.234,56`, `(12.00)`, `12.00-`, `€ 5`.
 
-use oncebook_core::decimal::Decimal;
+use oncebook_core::decimal::{Decimal, MAX_DECIMALS};
 use oncebook_core::money::Currency;
 use oncebook_core::text::quoted;
 
@@ -29,6 +29,14 @@ pub(super) fn read<'a>(
 ) -> Result<(Decimal, &'a str), Cause> {
     let unreadable = || Cause(format!("{} is not an amount; write it as 1234.50", quoted(cell)));
     let (number, negative, sign) = split(cell).ok_or_else(unreadable)?;
+    if let Some((mantissa, exponent)) =
+        number.bytes().any(|byte| byte > b'9').then(|| number.split_once(['E', 'e'])).flatten()
+    {
+        let amount = scientific(mantissa, exponent).ok_or_else(|| {
+            format!("{} may have been rounded by a spreadsheet; format the column as a number and save again", quoted(cell))
+        })?;
+        return Ok((if negative { -amount } else { amount }, sign));
+    }
     let mark = match (mark.settled, shown_mark(number)) {
         (Some(settled), _) => settled,
         (None, Shown::Nothing) => DecimalMark::Point,
@@ -74,6 +82,21 @@ fn split(cell: &str) -> Option<(&str, bool, &str)> {
     match (before.trim_matches(is_padding), after.trim_matches(is_padding)) {
         (sign, "") | ("", sign) => Some((&cell[start..end], negations == 1, sign)),
         _ => None,
+    }
+}
+
+/// A spreadsheet writes an exponent, and drops digits, only for numbers of twelve digits or more.
+fn scientific(mantissa: &str, exponent: &str) -> Option<Decimal> {
+    let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+    let exponent =
+        exponent.parse::<i8>().ok().filter(|exponent| *exponent <= 10 && whole.len() == 1)?;
+    let (units, scale) = Decimal::from_digits(whole, fraction)?.normalized();
+    match i32::from(scale) - i32::from(exponent) {
+        scale @ ..0 => Some(Decimal::new(units * 10_i128.pow(scale.unsigned_abs()), 0)),
+        scale => Some(Decimal::new(
+            units,
+            u8::try_from(scale).ok().filter(|scale| *scale <= MAX_DECIMALS)?,
+        )),
     }
 }
 
@@ -138,13 +161,24 @@ mod tests {
             assert_eq!(amount(cell, None).as_deref(), Some("-1234.50"), "{cell}");
         }
         assert_eq!(amount("1.234.567", None).as_deref(), Some("1234567"));
+        assert_eq!(amount("-1.2345E+03", None).as_deref(), Some("-1234.5"));
+        assert_eq!(amount("2e4", None).as_deref(), Some("20000"));
         assert_eq!(amount("-.50", None).as_deref(), Some("-0.50"));
     }
 
     #[test]
     fn a_doubtful_or_broken_amount_is_refused() {
         for cell in [
-            "1,234", "1.234", "1.2.3", "12,34.5", "1.5E+3", "--5", "(5", "(-5)", "n/a", "1 2",
+            "1,234",
+            "1.234",
+            "1.2.3",
+            "12,34.5",
+            "1.23457E+11",
+            "--5",
+            "(5",
+            "(-5)",
+            "n/a",
+            "1 2",
             "5-5",
         ] {
             assert_eq!(amount(cell, None), None, "{cell}");

@@ -14,7 +14,7 @@ const MAX_ROWS_ABOVE_HEADER: usize = 100;
 #[derive(Debug)]
 pub(crate) struct Shape {
     /// For each column, the headers that it goes by, best first: in lower case, letters and digits
-    /// only, separated by spaces. The first is its proper name.
+    /// only, separated by spaces. Messages use the first, or a name and a colon before them.
     pub columns: &'static [&'static str],
     /// The column that every real row fills with a date.
     pub date_column: usize,
@@ -78,7 +78,7 @@ impl Header {
     fn missing(&self, shape: &Shape) -> Vec<&'static str> {
         let lacking = |set: &&[usize]| -> Vec<&'static str> {
             let absent = set.iter().filter(|column| self.places[**column].is_none());
-            absent.filter_map(|column| shape.columns[*column].split(' ').next()).collect()
+            absent.filter_map(|column| shape.columns[*column].split([' ', ':']).next()).collect()
         };
         shape.required.iter().map(lacking).min_by_key(Vec::len).unwrap_or_default()
     }

@@ -2,8 +2,7 @@
 //!
 //! A key that had an effect is kept with that effect, for ever. A refusal is kept for a while.
 
-use foldhash::HashMap;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use oncebook_core::entry::Fingerprint;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::text::{Text, quoted};
@@ -38,10 +37,12 @@ pub struct Answer<T> {
 }
 
 /// Keys of different scopes never meet.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Scope {
     pub caller: Text,
     pub operation: &'static str,
+    /// A caller's retry must get its first answer. A file's rows are decided afresh on each run.
+    pub replays_refusals: bool,
 }
 
 #[derive(Debug)]
@@ -58,62 +59,62 @@ impl Scope {
         Ok(sql.number(find, &values![self.caller.as_str(), self.operation])?)
     }
 
-    /// The refusals under these keys that have not expired.
+    /// The refusals that have not expired under the sorted `keys`, each with the index of its key.
     pub fn refusals(
         &self,
         commit: &mut Commit<'_>,
-        keys: &[Value<'_>],
-    ) -> Result<HashMap<Text, StoredRefusal>> {
-        let mut refusals = HashMap::default();
+        keys: &[&str],
+    ) -> Result<Vec<(usize, StoredRefusal)>> {
+        let mut refusals = Vec::new();
         let find = "SELECT key, fingerprint, request, refusal, recorded_at FROM refusal
             WHERE caller = ?1 AND operation = ?2 AND key = ANY(?3)";
+        let list: Vec<Value<'_>> = keys.iter().copied().map(Value::Text).collect();
         let oldest = commit.now - REFUSALS_LAST;
         commit.sql.for_each_of(
             find,
             &values![self.caller.as_str(), self.operation],
-            keys,
+            &list,
             |row| {
-                if row.get::<jiff::Timestamp>(4)? > oldest {
+                if let (Ok(at), true) =
+                    (keys.binary_search(&row.text(0)?), row.get::<Timestamp>(4)? > oldest)
+                {
                     let (request, refusal) = (row.text(2)?.into(), from_json(row.text(3)?)?);
-                    refusals.insert(
-                        row.text(0)?.into(),
-                        StoredRefusal { fingerprint: row.get(1)?, request, refusal },
-                    );
+                    refusals
+                        .push((at, StoredRefusal { fingerprint: row.get(1)?, request, refusal }));
                 }
                 Ok(())
             },
         )?;
         Ok(refusals)
     }
+}
 
-    pub fn store_refusals(
-        &self,
-        commit: &mut Commit<'_>,
-        refusals: &[(&str, &StoredRefusal)],
-    ) -> Result<()> {
-        if refusals.is_empty() {
-            return Ok(());
-        }
-        forget_expired_refusals(commit)?;
-        let answers: Vec<String> =
-            refusals.iter().map(|(_, stored)| to_json(&stored.refusal)).collect();
-        let mut rows = Rows::new(&REFUSAL);
-        for ((key, StoredRefusal { fingerprint, request, .. }), answer) in
-            refusals.iter().zip(&answers)
-        {
-            let (caller, request) = (self.caller.as_str(), request.as_str());
-            rows.push(values![
-                caller,
-                self.operation,
-                *key,
-                &fingerprint[..],
-                request,
-                answer.as_str(),
-                commit.now
-            ]);
-        }
-        Ok(commit.sql.insert(&rows)?)
+pub(crate) fn store_refusals(
+    commit: &mut Commit<'_>,
+    refusals: &[(&Scope, &str, &StoredRefusal)],
+) -> Result<()> {
+    if refusals.is_empty() {
+        return Ok(());
     }
+    forget_expired_refusals(commit)?;
+    let answers: Vec<String> =
+        refusals.iter().map(|(.., stored)| to_json(&stored.refusal)).collect();
+    let mut rows = Rows::new(&REFUSAL);
+    for ((scope, key, StoredRefusal { fingerprint, request, .. }), answer) in
+        refusals.iter().zip(&answers)
+    {
+        let (caller, request) = (scope.caller.as_str(), request.as_str());
+        rows.push(values![
+            caller,
+            scope.operation,
+            *key,
+            &fingerprint[..],
+            request,
+            answer.as_str(),
+            commit.now
+        ]);
+    }
+    Ok(commit.sql.insert(&rows)?)
 }
 
 fn forget_expired_refusals(commit: &mut Commit<'_>) -> Result<u64> {

@@ -44,9 +44,8 @@ impl Ledger {
     /// Returns whether the account is new. Opening it again on the same terms does nothing.
     pub fn open_account(&self, actor: &Actor, account: &NewAccount) -> Result<bool> {
         self.engine.write(|commit| {
-            Accounts::using(commit, [&account.name], |commit, accounts| {
-                let Some(existing) = accounts.slot(&account.name).map(|slot| &accounts[slot])
-                else {
+            Accounts::using(commit, [&account.name].into_iter(), |commit, accounts, slots| {
+                let Some(existing) = slots[0].map(|slot| &accounts[slot]) else {
                     return accounts.open(commit, actor, account).map(|_| true);
                 };
                 if (existing.currency, existing.no_overdraft)
@@ -77,29 +76,36 @@ pub(super) struct Accounts {
 }
 
 impl Accounts {
-    /// Reads the named accounts, runs `work`, and writes what it changed.
+    /// Reads the named accounts, runs `work`, and writes what it changed. `work` also gets each
+    /// name's slot, if the account existed.
     pub fn using<'n, T>(
         commit: &mut Commit<'_>,
-        names: impl IntoIterator<Item = &'n AccountName>,
-        work: impl FnOnce(&mut Commit<'_>, &mut Self) -> Result<T>,
+        names: impl Iterator<Item = &'n AccountName> + Clone,
+        work: impl FnOnce(&mut Commit<'_>, &mut Self, &[Option<usize>]) -> Result<T>,
     ) -> Result<T> {
         commit.with_cache(|commit, accounts: &mut Self| {
             if accounts.states.len() > MAX_CACHED {
                 *accounts = Self::default();
             }
-            let unmet: HashSet<&AccountName> =
-                names.into_iter().filter(|name| !accounts.slots.contains_key(name)).collect();
-            let unmet: Vec<Value<'_>> = unmet.iter().map(|name| name.as_str().into()).collect();
-            commit.sql.for_each_of(
-                &format!("{SELECT_STATE} WHERE a.name = ANY(?1)"),
-                &[],
-                &unmet,
-                |row| {
-                    accounts.add(read_state(row)?);
-                    Ok(())
-                },
-            )?;
-            let result = work(commit, accounts)?;
+            let mut slots: Vec<Option<usize>> =
+                names.clone().map(|name| accounts.slot(name)).collect();
+            let unmet: HashSet<&AccountName> = names
+                .clone()
+                .zip(&slots)
+                .filter(|(_, slot)| slot.is_none())
+                .map(|(name, _)| name)
+                .collect();
+            if !unmet.is_empty() {
+                let unmet: Vec<Value<'_>> = unmet.iter().map(|name| name.as_str().into()).collect();
+                let find = format!("{SELECT_STATE} WHERE a.name = ANY(?1)");
+                commit.sql.for_each_of(&find, &[], &unmet, |row| {
+                    read_state(row).map(|state| _ = accounts.add(state))
+                })?;
+                names
+                    .zip(&mut slots)
+                    .for_each(|(name, slot)| *slot = slot.or_else(|| accounts.slot(name)));
+            }
+            let result = work(commit, accounts, &slots)?;
             accounts.save(commit)?;
             Ok(result)
         })

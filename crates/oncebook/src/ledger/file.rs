@@ -83,8 +83,11 @@ impl Ledger {
 
         let sender = Sender {
             actor: actor.clone(),
-            scope: Scope { caller: options.source.as_str().into(), operation: "file" },
-            replays_refusals: false,
+            scope: Scope {
+                caller: options.source.as_str().into(),
+                operation: "file",
+                replays_refusals: false,
+            },
             opens_accounts: options.open_accounts,
             currency: options.read.currency,
         };

@@ -9,9 +9,10 @@ use oncebook_core::entry::NewEntry;
 use oncebook_core::refusal::Code;
 use oncebook_core::spelling::{Hash, Spelling, hex};
 use oncebook_core::text::quoted;
-use oncebook_store::{Rows, Transaction, Value, values};
+use oncebook_store::{Rows, Transaction, values};
 
-use super::posting::{Sender, Submission, find_keys};
+use super::keys::find_keys;
+use super::posting::{Sender, Submission};
 use super::tables::POSTED_FILE;
 use crate::Result;
 use crate::book::Commit;
@@ -82,12 +83,10 @@ impl KeylessRows {
         while keys.peek().is_some() {
             let mut some: Vec<String> = keys.by_ref().take(ROWS_PER_LOOKUP).collect();
             some.sort_unstable();
-            let list: Vec<Value<'_>> = some.iter().map(|key| key.as_str().into()).collect();
-            find_keys(sql, scope_id, &list, |key, _, fingerprint| {
-                if some.binary_search_by(|wanted| wanted.as_str().cmp(key)).is_ok() {
-                    known += 1;
-                    known_sum = known_sum.wrapping_add(u128::from_be_bytes(fingerprint));
-                }
+            let some: Vec<&str> = some.iter().map(String::as_str).collect();
+            find_keys(sql, scope_id, &some, |_, _, fingerprint| {
+                known += 1;
+                known_sum = known_sum.wrapping_add(u128::from_be_bytes(fingerprint));
             })?;
         }
         if known == 0 || known == rows && known_sum == self.sum {

@@ -9,6 +9,7 @@ mod entries;
 mod file;
 mod index;
 mod keyless;
+mod keys;
 mod posting;
 pub(crate) mod tables;
 

@@ -7,16 +7,16 @@ use oncebook_core::entry::{Fingerprint, NewEntry};
 use oncebook_core::money::Currency;
 use oncebook_core::posting::{AccountState, admit, check_currency};
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::text::Text;
-use oncebook_store::{Rows, Transaction, Value, values};
+use oncebook_store::{Rows, Value, values};
 use serde_json::json;
 use smallvec::SmallVec;
 
 use super::accounts::{Accounts, NewAccount, no_such_account};
 use super::entries;
+use super::keys::{Keys, Use};
 use super::tables::{ENTRY, POSTING, first_posting_id};
 use crate::Result;
-use crate::book::keys::{Scope, StoredRefusal, key_reused};
+use crate::book::keys::{Scope, StoredRefusal, key_reused, store_refusals};
 use crate::book::{Actor, Commit, from_json, to_json};
 
 /// Who posts, and on what terms.
@@ -24,8 +24,6 @@ use crate::book::{Actor, Commit, from_json, to_json};
 pub(super) struct Sender {
     pub actor: Actor,
     pub scope: Scope,
-    /// A caller's retry must get its first answer. A file's rows are decided afresh on each run.
-    pub replays_refusals: bool,
     pub opens_accounts: bool,
     /// For an account that is opened by an entry that names no currency.
     pub currency: Option<Currency>,
@@ -71,16 +69,6 @@ pub(super) struct Posted {
     pub accounts_opened: u64,
 }
 
-/// What is known of the keys that a batch uses in one scope.
-#[derive(Default)]
-struct Keys<'a> {
-    stores_refusals: bool,
-    /// The position and the fingerprint of the entry under each key, if there is one.
-    entries: HashMap<&'a str, Option<(i64, Fingerprint)>>,
-    refusals: HashMap<Text, StoredRefusal>,
-    newly_refused: Vec<&'a str>,
-}
-
 /// The rows that a batch will write.
 struct Journal<'a> {
     entries: Rows<'a>,
@@ -90,14 +78,9 @@ struct Journal<'a> {
 
 impl Sender {
     pub fn caller(actor: &Actor) -> Self {
-        let scope = Scope { caller: actor.name().into(), operation: "entry" };
-        Self {
-            actor: actor.clone(),
-            scope,
-            replays_refusals: true,
-            opens_accounts: false,
-            currency: None,
-        }
+        let scope =
+            Scope { caller: actor.name().into(), operation: "entry", replays_refusals: true };
+        Self { actor: actor.clone(), scope, opens_accounts: false, currency: None }
     }
 }
 
@@ -110,7 +93,10 @@ impl Submission {
 
 /// Decides the requests in order. One that is refused leaves no trace on the others.
 pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)]) -> Result<Posted> {
-    let mut scopes = read_keys(commit, requests)?;
+    let mut keys = Keys::read(
+        commit,
+        requests.iter().map(|(sender, submission)| (&sender.scope, submission.entry.key.as_str())),
+    )?;
     let metadata: Vec<String> = (requests.iter().map(|(_, submission)| &submission.entry.metadata))
         .map(|metadata| if metadata.is_empty() { String::new() } else { to_json(metadata) })
         .collect();
@@ -120,45 +106,57 @@ pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)])
         accounts_opened: 0,
     };
     let mut outcomes = Vec::with_capacity(requests.len());
-    let mut reused = Vec::new();
+    let (mut reused, mut newly_refused) = (Vec::new(), Vec::new());
 
     let names = requests
         .iter()
         .flat_map(|(_, submission)| &submission.entry.postings)
         .map(|posting| &posting.account);
-    Accounts::using(commit, names, |commit, accounts| {
-        for (&(sender, submission), metadata) in requests.iter().zip(&metadata) {
+    Accounts::using(commit, names, |commit, accounts, mut slots| {
+        for (at, (&(sender, submission), metadata)) in requests.iter().zip(&metadata).enumerate() {
             let Submission { entry, fingerprint, key_is_derived } = submission;
-            let keys = scopes.get_mut(&sender.scope).expect("every scope was read");
-            let earlier = keys.entries.get_mut(entry.key.as_str()).expect("every key was read");
-            let outcome = if let Some((position, first)) = *earlier {
-                if first != *fingerprint && !key_is_derived {
-                    reused.push((outcomes.len(), position));
+            let slots = slots.split_off(..entry.postings.len()).expect("each posting has a slot");
+            let earlier = keys.of(at);
+            outcomes.push(match earlier {
+                Use::Posted { position, fingerprint: first } => {
+                    if first != fingerprint && !key_is_derived {
+                        reused.push((at, *position));
+                    }
+                    repeat(entry, *position, accounts)
                 }
-                repeat(entry, position, accounts)
-            } else if let Some(stored) = keys.refusals.get(&entry.key) {
-                replay_refusal(stored, submission)?
-            } else {
-                match journal.try_to_add(commit, accounts, sender, submission, metadata)? {
+                Use::Refused(stored) => replay_refusal(stored, submission)?,
+                Use::Never => match journal
+                    .try_to_add(commit, accounts, slots, sender, submission, metadata)?
+                {
                     Ok(receipt) => {
-                        *earlier = Some((receipt.position, *fingerprint));
+                        *earlier =
+                            Use::Posted { position: receipt.position, fingerprint: *fingerprint };
                         Outcome::Posted(receipt)
                     }
-                    Err(refusal) => keys.refuse(submission, refusal),
-                }
-            };
-            outcomes.push(outcome);
+                    Err(refusal) => {
+                        if sender.scope.replays_refusals {
+                            let stored = StoredRefusal {
+                                fingerprint: *fingerprint,
+                                request: to_json(entry),
+                                refusal: refusal.clone(),
+                            };
+                            *earlier = Use::Refused(stored.into());
+                            newly_refused.push((at, &sender.scope, entry.key.as_str()));
+                        }
+                        Outcome::Refused { refusal, replayed: false }
+                    }
+                },
+            });
         }
         Ok(())
     })?;
 
     commit.append(&journal.entries)?;
     commit.append(&journal.postings)?;
-    for (scope, keys) in &scopes {
-        let refusals: Vec<_> =
-            keys.newly_refused.iter().map(|key| (*key, &keys.refusals[*key])).collect();
-        scope.store_refusals(commit, &refusals)?;
-    }
+    let refusals = newly_refused
+        .into_iter()
+        .filter_map(|(at, scope, key)| Some((scope, key, keys.refusal(at)?)));
+    store_refusals(commit, &refusals.collect::<Vec<_>>())?;
     // Only now, since the first entry under a reused key may be one of this batch.
     let firsts = entries::load(
         &mut commit.sql,
@@ -172,69 +170,6 @@ pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)])
         outcomes[at] = Outcome::Refused { refusal, replayed: false };
     }
     Ok(Posted { outcomes, accounts_opened: journal.accounts_opened })
-}
-
-fn read_keys<'a>(
-    commit: &mut Commit<'_>,
-    requests: &[(&'a Sender, &'a Submission)],
-) -> Result<HashMap<&'a Scope, Keys<'a>>> {
-    let mut distinct: HashMap<&Scope, (Keys<'_>, Vec<Value<'_>>)> = HashMap::default();
-    for run in requests.chunk_by(|(a, _), (b, _)| a.scope == b.scope) {
-        let (keys, list) = distinct.entry(&run[0].0.scope).or_default();
-        keys.stores_refusals = run[0].0.replays_refusals;
-        keys.entries.reserve(run.len());
-        for (_, submission) in run {
-            if let Slot::Vacant(slot) = keys.entries.entry(&submission.entry.key) {
-                list.push(Value::Text(slot.key()));
-                slot.insert(None);
-            }
-        }
-    }
-    let mut scopes = HashMap::default();
-    for (scope, (mut keys, list)) in distinct {
-        if let Some(scope_id) = commit.find_scope(scope)? {
-            find_keys(&mut commit.sql, scope_id, &list, |key, position, fingerprint| {
-                if let Some(earlier) = keys.entries.get_mut(key) {
-                    *earlier = Some((position, fingerprint));
-                }
-            })?;
-        }
-        if keys.stores_refusals {
-            keys.refusals = scope.refusals(commit, &list)?;
-        }
-        scopes.insert(scope, keys);
-    }
-    Ok(scopes)
-}
-
-/// Reports the entry under each of `keys` that has one, and perhaps under some other keys.
-pub(super) fn find_keys(
-    sql: &mut Transaction<'_>,
-    scope_id: i64,
-    keys: &[Value<'_>],
-    mut found: impl FnMut(&str, i64, Fingerprint),
-) -> Result<()> {
-    const WORTH_A_PROBE: usize = 256;
-    let mut on_row = |row: oncebook_store::Row<'_>| {
-        found(row.text(0)?, row.get(1)?, row.get(2)?);
-        Ok(())
-    };
-    let texts =
-        keys.iter().filter_map(|key| if let Value::Text(text) = key { Some(*text) } else { None });
-    // Keys that rise, as most do, lie in a range that holds little else. Reading that range is
-    // cheaper than looking up each key.
-    if keys.len() >= WORTH_A_PROBE {
-        let [lowest, highest, enough] =
-            values![texts.clone().min(), texts.max(), keys.len() as i64];
-        let range = "FROM entry WHERE scope_id = ?1 AND key BETWEEN ?2 AND ?3";
-        let crowded = format!("SELECT 1 {range} ORDER BY key LIMIT 1 OFFSET ?4");
-        if sql.number(&crowded, &values![scope_id, lowest, highest, enough])?.is_none() {
-            let all = format!("SELECT key, position, fingerprint {range}");
-            return Ok(sql.for_each(&all, &values![scope_id, lowest, highest], on_row)?);
-        }
-    }
-    let each = "SELECT key, position, fingerprint FROM entry WHERE scope_id = ?1 AND key = ANY(?2)";
-    Ok(sql.for_each_of(each, &values![scope_id], keys, &mut on_row)?)
 }
 
 /// The fingerprint leaves out stated currencies, so they are checked even for a repeat.
@@ -259,36 +194,27 @@ fn replay_refusal(stored: &StoredRefusal, submission: &Submission) -> Result<Out
     Ok(Outcome::Refused { refusal, replayed })
 }
 
-impl<'a> Keys<'a> {
-    fn refuse(&mut self, submission: &'a Submission, refusal: Refusal) -> Outcome {
-        if self.stores_refusals {
-            let Submission { entry, fingerprint, .. } = submission;
-            let stored = StoredRefusal {
-                fingerprint: *fingerprint,
-                request: to_json(entry),
-                refusal: refusal.clone(),
-            };
-            self.refusals.insert(entry.key.clone(), stored);
-            self.newly_refused.push(&entry.key);
-        }
-        Outcome::Refused { refusal, replayed: false }
-    }
-}
-
 impl<'a> Journal<'a> {
     fn try_to_add(
         &mut self,
         commit: &mut Commit<'_>,
         accounts: &mut Accounts,
+        slots: &[Option<usize>],
         sender: &Sender,
         submission: &'a Submission,
         metadata: &'a str,
     ) -> Result<Result<Receipt, Refusal>> {
         let entry = &submission.entry;
-        let slots = |accounts: &Accounts| -> Option<SmallVec<[usize; 2]>> {
-            entry.postings.iter().map(|posting| accounts.slot(&posting.account)).collect()
+        // An account may have been opened since the batch began.
+        let find = |accounts: &Accounts| -> Option<SmallVec<[usize; 2]>> {
+            entry
+                .postings
+                .iter()
+                .zip(slots)
+                .map(|(posting, slot)| slot.or_else(|| accounts.slot(&posting.account)))
+                .collect()
         };
-        let slots = match slots(accounts) {
+        let slots = match find(accounts) {
             Some(slots) => slots,
             None => {
                 let unopened = match accounts_to_open(sender, entry, accounts) {
@@ -299,7 +225,7 @@ impl<'a> Journal<'a> {
                     accounts.open(commit, &sender.actor, account)?;
                     self.accounts_opened += 1;
                 }
-                slots(accounts).expect("the missing accounts were opened")
+                find(accounts).expect("the missing accounts were opened")
             }
         };
         let states: SmallVec<[&AccountState; 2]> =

@@ -91,30 +91,26 @@ impl Builder {
         // A goal fixed at the start lets this return while others go on posting.
         let mut goal = None;
         loop {
-            let built = self.engine.read(|sql| {
-                let (segments, unindexed) = layout(sql)?;
-                let (first, head) = unindexed.into_inner();
-                self.reached.store(first - 1, Ordering::Relaxed);
-                let is_due = *goal.get_or_insert(head) - first + 1 >= tail;
-                is_due.then(|| build(sql, segments, first, head)).transpose()
-            })?;
-            let Some(built) = built else { return Ok(()) };
+            let (segments, unindexed) = self.engine.read(layout)?;
+            let (first, head) = unindexed.into_inner();
+            self.reached.store(first - 1, Ordering::Relaxed);
+            if *goal.get_or_insert(head) - first + 1 < tail {
+                return Ok(());
+            }
+            let Some(built) = build(&self.engine, segments, first, head)? else { continue };
             self.engine.write(|commit| built.publish(commit))?;
         }
     }
 }
 
 /// Makes a segment from `first` on, as far as one reaches, and merges smaller ones into it.
-fn build(
-    sql: &mut Transaction<'_>,
-    beside: Vec<Segment>,
-    mut first: i64,
-    head: i64,
-) -> Result<Built> {
+/// `None` if another process has changed those meanwhile.
+fn build(engine: &Engine, beside: Vec<Segment>, first: i64, head: i64) -> Result<Option<Built>> {
     let (mut records, mut last) = (Vec::new(), first - 1);
     while last < head && (records.len() as i64) < MAX_RECORDS {
         let next = last + 1..=head.min(last + POSITIONS_PER_READ);
-        from_journal(sql, &next, &mut records)?;
+        // The journal never changes, so it needs no long snapshot, which would let the log grow.
+        engine.read(|sql| from_journal(sql, &next, &mut records))?;
         last = *next.end();
     }
     let (mut total, mut merged) = (records.len() as i64, 0);
@@ -124,18 +120,25 @@ fn build(
             merged = count;
         }
     }
-    for older in &beside[beside.len() - merged..] {
-        first = first.min(older.first);
-        for (_, data) in blocks_from(sql, *older, Key::default(), i64::MAX)? {
-            decode(&data, |record: Record| records.push(record))?;
+    let merged = &beside[beside.len() - merged..];
+    let is_current = engine.read(|sql| {
+        if layout(sql)?.0 != beside {
+            return Ok(false);
         }
-    }
+        for older in merged {
+            for (_, data) in blocks_from(sql, *older, Key::default(), i64::MAX)? {
+                decode(&data, |record: Record| records.push(record))?;
+            }
+        }
+        Ok(true)
+    })?;
     put_in_order(&mut records);
-    Ok(Built {
-        segment: Segment { first, last, records: records.len() as i64 },
-        blocks: encode(&records),
-        beside,
-    })
+    let segment = Segment {
+        first: merged.first().map_or(first, |oldest| oldest.first),
+        last,
+        records: records.len() as i64,
+    };
+    Ok(is_current.then(|| Built { segment, blocks: encode(&records), beside }))
 }
 
 impl Built {

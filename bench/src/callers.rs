@@ -1,0 +1,67 @@
+use std::time::Instant;
+
+use clap::Args;
+use fastrand::Rng;
+use oncebook::{Actor, NewAccount, NewEntry};
+
+use crate::Result;
+use crate::journal::{ACCOUNTS, Transfer, account, euros, key};
+use crate::stage::{Stage, report_latency};
+
+/// Post through the library from many threads, each waiting for one entry at a time
+#[derive(Args)]
+pub struct Callers {
+    #[arg(long, default_value_t = 300_000)]
+    entries: usize,
+    #[arg(long, default_value_t = 64)]
+    callers: usize,
+    #[arg(long)]
+    random_keys: bool,
+}
+
+impl Callers {
+    pub fn run(self, stage: &Stage, dice: &mut Rng) -> Result {
+        let Self { entries, callers, random_keys } = self;
+        let (book, actor) = (stage.open()?, Actor::named("bench")?);
+        for number in 0..ACCOUNTS {
+            book.ledger()
+                .open_account(&actor, &NewAccount::new(account(number), "EUR".parse()?))?;
+        }
+        let call = |first: usize, mut dice: Rng| {
+            let timed = (first..entries).step_by(callers).map(|number| {
+                let Transfer { debit, credit, cents, .. } =
+                    Transfer::draw(&mut dice, number, entries);
+                let entry = NewEntry::transfer(
+                    &key(&mut dice, number, random_keys),
+                    account(debit),
+                    account(credit),
+                    euros(cents),
+                );
+                let started = Instant::now();
+                book.ledger().post(&actor, entry).map(|_| started.elapsed())
+            });
+            timed.collect::<oncebook::Result<Vec<_>>>()
+        };
+        let started = Instant::now();
+        let took = std::thread::scope(|threads| {
+            let spawn = |first| {
+                let dice = dice.fork();
+                threads.spawn(move || call(first, dice))
+            };
+            let running: Vec<_> = (0..callers).map(spawn).collect();
+            running
+                .into_iter()
+                .map(|caller| caller.join().expect("no caller panics"))
+                .collect::<oncebook::Result<Vec<_>>>()
+        })?;
+        println!(
+            "{:<34}{:>8.0}/s",
+            format!("post, {callers} callers"),
+            entries as f64 / started.elapsed().as_secs_f64()
+        );
+        report_latency("one post", took.concat());
+        let verification = book.verify(None)?;
+        assert!(verification.ok && verification.entries == entries as u64);
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! Generated entries: two postings between random accounts, spread in order over a year.
+
+use fastrand::Rng;
+use jiff::ToSpan;
+use jiff::civil::{Date, date};
+use oncebook::{AccountName, Decimal};
+
+pub const ACCOUNTS: usize = 10_000;
+
+pub struct Transfer {
+    pub day: Date,
+    pub debit: usize,
+    pub credit: usize,
+    pub cents: i64,
+}
+
+impl Transfer {
+    /// The `number`th of `total`.
+    pub fn draw(dice: &mut Rng, number: usize, total: usize) -> Self {
+        let debit = dice.usize(..ACCOUNTS);
+        let credit = (debit + dice.usize(1..ACCOUNTS)) % ACCOUNTS;
+        Self { day: day_of(number, total), debit, credit, cents: dice.i64(1..1_000_000) }
+    }
+}
+
+pub fn day_of(number: usize, total: usize) -> Date {
+    date(2026, 1, 1) + ((number * 365 / total) as i64).days()
+}
+
+pub fn account(number: usize) -> AccountName {
+    format!("assets:customer:{number}").parse().expect("the name is valid")
+}
+
+pub fn euros(cents: i64) -> Decimal {
+    Decimal::new(cents.into(), 2)
+}
+
+/// Ordered keys are padded numbers, and random ones have the length of a UUID.
+pub fn key(dice: &mut Rng, number: usize, is_random: bool) -> String {
+    if is_random { format!("{:036x}", dice.u128(..)) } else { format!("k{number:010}") }
+}

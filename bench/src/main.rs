@@ -1,0 +1,48 @@
+//! Times Oncebook on generated books. Every run has a fresh seed, and checks its results.
+
+#![allow(clippy::float_arithmetic, reason = "these are timings, not money")]
+
+mod callers;
+mod journal;
+mod post;
+mod reconcile;
+mod stage;
+
+use clap::{Parser, Subcommand};
+
+use crate::stage::Stage;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Parser)]
+struct Arguments {
+    /// Use the server that scripts/with-servers started, instead of SQLite
+    #[arg(long, global = true)]
+    postgres: bool,
+    #[arg(long, global = true)]
+    seed: Option<u64>,
+    #[command(subcommand)]
+    benchmark: Benchmark,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    Post(post::Post),
+    Callers(callers::Callers),
+    Reconcile(reconcile::Reconcile),
+}
+
+fn main() -> Result {
+    let Arguments { postgres, seed, benchmark } = Arguments::parse();
+    let seed = seed.unwrap_or_else(|| fastrand::u64(..));
+    println!("{}, seed {seed}", if postgres { "PostgreSQL" } else { "SQLite" });
+    let (stage, mut dice) = (Stage::new(postgres)?, fastrand::Rng::with_seed(seed));
+    match benchmark {
+        Benchmark::Post(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Callers(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
+    }
+}

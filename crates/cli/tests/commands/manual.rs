@@ -1,0 +1,30 @@
+//! Runs the examples of the manual, so that they cannot go stale.
+
+use std::path::Path;
+
+use crate::support::*;
+
+/// A block fenced as `csv name.csv` is a file, and one fenced as `console` is a transcript.
+fn follow(place: &Place, page: &str) {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
+    let text = std::fs::read_to_string(docs.join(page)).unwrap();
+    let mut transcripts = 0;
+    for block in text.split("```").skip(1).step_by(2) {
+        let (label, body) = block.split_once('\n').unwrap();
+        if let Some((_, name)) = label.split_once(' ') {
+            place.write(name, body);
+        } else if label == "console" {
+            check(place, body);
+            transcripts += 1;
+        }
+    }
+    assert!(transcripts > 0, "{page} has no example");
+}
+
+on_both_stores!(
+    fn the_manuals_examples_run(place: &Place) {
+        for page in ["ledger.md", "importing.md", "reconciling.md"] {
+            follow(place, page);
+        }
+    }
+);

@@ -1,0 +1,205 @@
+use oncebook_formats::statements::{self, BankFile};
+use oncebook_formats::{DateOrder, ReadOptions};
+use proptest::prelude::*;
+
+const CAMT: &str = include_str!("files/statement.xml");
+const MT940: &str = include_str!("files/statement.sta");
+const CSV: &str = "date,amount,currency,reference,counterparty,description
+2027-01-04,1234.50,EUR,007,Café Example,\"Rent, January\"
+2027-01-15,-3.00,EUR,,,Fee
+";
+
+fn read(bytes: impl AsRef<[u8]>) -> BankFile {
+    statements::read(bytes.as_ref(), &ReadOptions::default()).unwrap()
+}
+
+fn faults(text: &str) -> String {
+    statements::read(text.as_bytes(), &ReadOptions::default()).unwrap_err().describe("f")
+}
+
+fn lines(file: &BankFile) -> Vec<String> {
+    let lines = file.statements.iter().flat_map(|statement| &statement.lines);
+    lines
+        .map(|l| {
+            format!(
+                "{}|{}|{}|{}|{}|{}",
+                l.booked_on,
+                l.amount_minor,
+                l.reference,
+                l.counterparty,
+                l.counterparty_account,
+                l.description
+            )
+        })
+        .collect()
+}
+
+#[test]
+fn camt_gives_booked_lines_with_their_references_and_parties() {
+    let file = read(CAMT);
+    assert_eq!(
+        lines(&file),
+        [
+            "2027-01-04|10000|RF18539007547034|Example & Sons|NL91ABNA0417164300|Invoice 7 thank you",
+            "2027-01-04|-3000|RUN-1|||Payroll",
+            "2027-01-05|1000|PAY-9|Example Supplies||Returned",
+        ]
+    );
+    let statement = &file.statements[0];
+    assert_eq!(
+        (statement.bank_account.as_str(), statement.number.as_str()),
+        ("DE89370400440532013000", "12")
+    );
+    assert_eq!(
+        [statement.opening, statement.closing].map(|balance| balance.unwrap().amount_minor),
+        [-500, 7500]
+    );
+    assert_eq!((file.unbooked, file.failed_controls), (1, vec![]));
+}
+
+#[test]
+fn camt_of_an_older_version_or_with_a_prefix_reads_the_same() {
+    let older = CAMT
+        .replace("<Sts><Cd>", "<Sts>")
+        .replace("</Cd></Sts>", "</Sts>")
+        .replace("<Pty>", "")
+        .replace("</Pty>", "");
+    let prefixed = CAMT.replace('<', "<c:").replace("<c:/", "</c:").replace("<c:?", "<?");
+    assert_eq!((read(older), read(prefixed)), (read(CAMT), read(CAMT)));
+}
+
+#[test]
+fn a_file_that_contradicts_its_own_totals_says_so() {
+    let controls = |text: String| {
+        read(text).failed_controls.into_iter().map(|fault| fault.detail).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        controls(CAMT.replace("75.00", "76.00")),
+        ["the closing balance is 76.00 EUR, but the lines lead to 75.00"]
+    );
+    assert_eq!(
+        controls(CAMT.replace("<NbOfNtries>4", "<NbOfNtries>5")),
+        ["the summary's TtlNtries/NbOfNtries is 5, but the entries give 4"]
+    );
+    assert_eq!(
+        controls(MT940.replace("EUR1044,5", "EUR1044,6")),
+        ["the closing balance is 1044.60 EUR, but the lines lead to 1044.50"]
+    );
+}
+
+#[test]
+fn mt940_gives_signs_dates_and_the_references_in_its_details() {
+    let file = read(MT940);
+    assert_eq!(
+        lines(&file),
+        [
+            "2026-12-31|10000|INV-2026-0000000000000042|Example Trading GmbH|NL91ABNA0417164300|Invoice 42",
+            "2027-01-04|-2050|PAY-7|Example Supplies B.V.|NL91ABNA0417164300|Order 7",
+            "2027-01-04|-4000|OWN-REF|||Card used at 16 :20:37 - in town",
+            "2027-01-04|500||||",
+            "2027-02-28|-600||||ENTGELT",
+        ]
+    );
+    assert_eq!(
+        (file.statements.len(), file.statements[1].bank_account.as_str()),
+        (2, "37040044/532013000")
+    );
+    assert_eq!(file.failed_controls, []);
+    for line_end in ["\r\n", "\r", " \n"] {
+        assert_eq!(read(MT940.replace('\n', line_end)), file);
+    }
+}
+
+#[test]
+fn what_is_not_understood_is_never_an_empty_statement() {
+    assert!(faults(&CAMT[..CAMT.rfind("<Ntry>").unwrap()]).contains("cut off"));
+    assert!(
+        faults(&MT940[..MT940.rfind(":62F:").unwrap()])
+            .starts_with("f:22: the statement that starts here has no closing")
+    );
+    assert!(faults(&MT940.replace("D20,5", "D20.5")).starts_with("f:10: "));
+    assert!(
+        faults(&CAMT.replace("<Document", "<!DOCTYPE d [<!ENTITY e 'x'>]><Document"))
+            .contains("DOCTYPE")
+    );
+    assert!(faults("<html></html>").contains("no camt.053"));
+    assert!(faults("Dear customer,\nyour statement is attached.\n").contains("no header"));
+    assert!(faults(" \n").contains("is empty"));
+}
+
+#[test]
+fn a_table_as_people_save_it_reads_as_the_clean_one() {
+    let clean = lines(&read(CSV));
+    assert_eq!(
+        clean,
+        ["2027-01-04|123450|007|Café Example||Rent, January", "2027-01-15|-300||||Fee"]
+    );
+    let german = "sep=;\r\nKontoauszug\r\n\r\nBuchungstag;Soll (EUR);Haben (EUR);Referenz;Name;Verwendungszweck;\r\n\
+        04.01.2027;;1.234,50;=\"007\";Café Example;Rent, January;\r\n;;;;;;\r\n15.01.2027;3,00;;;;Fee;\r\nSumme;3,00;1.234,50;;;;\r\n";
+    let utf16: Vec<u8> =
+        format!("\u{feff}{german}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let latin: Vec<u8> = german.chars().map(|letter| letter as u8).collect();
+    let flagged = "DATE\tAMOUNT\tD/C\tRef\tPayee\tMemo\n1/4/2027\t€1,234.50\tC\t007\tCafé Example\tRent, January\n1/15/2027\t€3\tD\t\t\tFee";
+    for saved in [
+        german.as_bytes(),
+        &utf16,
+        &latin,
+        flagged.as_bytes(),
+        CSV.replace("-3.00", "(3.00)").as_bytes(),
+    ] {
+        assert_eq!(lines(&read(saved)), clean, "{}", String::from_utf8_lossy(saved));
+    }
+}
+
+#[test]
+fn a_doubt_names_the_option_that_settles_it() {
+    let table = "date,amount,currency\n03/04/2027,5,EUR\n";
+    assert!(faults(table).contains("--date-order"));
+    let options = ReadOptions { date_order: Some(DateOrder::MonthFirst), ..ReadOptions::default() };
+    assert_eq!(
+        lines(&statements::read(table.as_bytes(), &options).unwrap()),
+        ["2027-03-04|500||||"]
+    );
+    assert!(faults("date;amount;currency\n2027-01-04;1,234;EUR\n").contains("--decimal-mark"));
+    assert_eq!(
+        read("date;amount;currency\n2027-01-04;1,234;EUR\n2027-01-04;0.50;EUR").statements[0].lines
+            [0]
+        .amount_minor,
+        123_400
+    );
+    assert!(faults("date,amount\n2027-01-04,5\n").contains("--currency"));
+}
+
+#[test]
+fn every_bad_line_is_reported_in_one_pass() {
+    let table = "date,amount,currency,description\r\n2027-01-04,1.00,EUR,\"two\r\nlines\"\r\n\r\n2027-13-04,1.00,EUR,\r\n\
+        2027-01-04,1,234.50,EUR,x\r\n2027-01-04,1.0001,EUR,\r\n2027-01-04,$1,EUR,\r\n2027-01-04,1\r\n\
+        2027-01-04,1,EUR,\"12 inch\r\n2027-01-04,2,EUR,swallowed\r\n";
+    let report = faults(table);
+    let numbers: Vec<&str> = report.lines().map(|line| line.split(':').nth(1).unwrap()).collect();
+    assert_eq!(numbers, ["5", "6", "7", "8", "9", "10"], "{report}");
+    let many = faults(&format!("date,amount,currency\n{}", "2027-01-04,x,EUR\n".repeat(250)));
+    assert_eq!(
+        (many.lines().count(), many.lines().last()),
+        (101, Some("f: 150 more lines are faulty"))
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(2000))]
+
+    #[test]
+    fn no_damage_makes_a_reader_panic(
+        file in prop::sample::select(vec![CAMT, MT940, CSV]),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..12_usize, "[-0-9,.:/?<>\"\n\r é€CDR]{0,4}"), 1..6),
+    ) {
+        let mut bytes = file.as_bytes().to_vec();
+        for (at, length, text) in edits {
+            let at = at.index(bytes.len());
+            bytes.splice(at..bytes.len().min(at + length), text.bytes());
+        }
+        if let Err(malformed) = statements::read(&bytes, &ReadOptions::default()) {
+            prop_assert!(!malformed.faults.is_empty());
+        }
+    }
+}

@@ -1,0 +1,110 @@
+use crate::support::*;
+
+/// Rows of `key,day of January,amount,reference`. The amount is money in.
+fn receive(book: &Book, place: &Place, rows: &[&str]) {
+    let row = |row: &&str| {
+        let [key, day, amount, reference] = row.split(',').collect::<Vec<_>>()[..] else {
+            panic!("{row}")
+        };
+        format!("{key},2027-01-{day},assets:bank,income:sales,{amount},EUR,{reference},")
+    };
+    post_rows(book, place, &rows.iter().map(row).collect::<Vec<_>>()).unwrap();
+}
+
+fn request(day: u8) -> ReconcileRequest {
+    ReconcileRequest {
+        as_of: format!("2027-01-{day:02}").parse().ok(),
+        ..ReconcileRequest::new(name("assets:bank"), "bank")
+    }
+}
+
+/// Matched on each side, timing, and breaks.
+fn reconcile(book: &Book, day: u8) -> [u64; 4] {
+    let report = book.reconciliations().run(&me(), &request(day)).unwrap();
+    let [all, timing, breaks] =
+        [report.difference, report.difference_in_timing, report.difference_in_breaks]
+            .map(|part| part.at_scale(2).unwrap());
+    assert_eq!(all, timing + breaks);
+    [report.matched.left, report.matched.right, report.timing, report.breaks]
+}
+
+fn breaks(book: &Book) -> Vec<String> {
+    let line = |open: &Break| {
+        format!(
+            "{} {} {} {}",
+            open.id,
+            open.class,
+            open.side.as_ref().unwrap(),
+            open.amount.unwrap()
+        )
+    };
+    book.breaks().open().unwrap().iter().map(line).collect()
+}
+
+on_both_stores!(
+    fn only_true_breaks_reach_the_queue_and_a_rerun_writes_nothing(place: &Place) {
+        let books = [book(place), book(place)];
+        receive(&books[0], place, &["a,04,10,A", "b,05,20,", "c,06,30,C", "d,07,40,", "e,29,50,"]);
+        import_into(&books[0], "bank", &table(&["04,10,a,", "05,10,A,", "06,20,,", "08,31,C,"]))
+            .unwrap();
+        assert_eq!(in_parallel(4, |racer| reconcile(&books[racer % 2], 29)), [[2, 2, 1, 4]; 4]);
+        assert_eq!(
+            breaks(&books[0]),
+            [
+                "1 duplicate right 10.00",
+                "2 amount left 30.00",
+                "3 missing left 40.00",
+                "4 amount right 31.00"
+            ]
+        );
+        assert_eq!((place.count("reconciliation_run"), place.count("match_item")), (1, 4));
+        assert_eq!(verified(&books[1]), 5);
+    }
+
+    fn timing_clears_by_itself_or_becomes_a_break_that_a_match_closes(place: &Place) {
+        let book = book(place);
+        receive(&book, place, &["a,04,10,A", "b,04,20,B"]);
+        import_into(&book, "bank", &table(&["05,10,A,"])).unwrap();
+        assert_eq!(reconcile(&book, 7), [1, 1, 1, 0]);
+        assert_eq!(reconcile(&book, 8), [1, 1, 0, 1]);
+        assert_eq!(reconcile(&book, 4), [1, 1, 0, 1], "an earlier date hides no break");
+
+        import_into(&book, "bank", &table(&["11,19,B,"])).unwrap();
+        reconcile(&book, 11);
+        assert_eq!(breaks(&book), ["1 amount left 20.00", "2 amount right 19.00"]);
+        import_into(&book, "bank", &table(&["12,20,B,"])).unwrap();
+        receive(&book, place, &["c,11,19,B"]);
+        assert_eq!((reconcile(&book, 12), breaks(&book)), ([3, 3, 0, 0], vec![]));
+    }
+
+    fn a_second_payment_in_a_later_statement_is_a_duplicate(place: &Place) {
+        let book = book(place);
+        receive(&book, place, &["a,04,10,A"]);
+        import_into(&book, "bank", &table(&["04,10,A,"])).unwrap();
+        reconcile(&book, 4);
+        import_into(&book, "bank", &table(&["05,10,A,"])).unwrap();
+        assert_eq!(
+            (reconcile(&book, 5), breaks(&book)),
+            ([1, 1, 0, 1], vec!["1 duplicate right 10.00".into()])
+        );
+    }
+
+    fn a_source_that_is_unknown_or_unclear_is_never_all_clear(place: &Place) {
+        let book = shop(place);
+        let run = |bank_account: Option<&str>| {
+            book.reconciliations().run(
+                &me(),
+                &ReconcileRequest { bank_account: bank_account.map(Into::into), ..request(29) },
+            )
+        };
+        assert_eq!(refusal(run(None)).code, Code::NotFound);
+        let files = [("11111111", 1), ("22222222", 2)]
+            .map(|(account, lines)| mt940(account, 1, (4, 0), &vec![(4, 5); lines], 4));
+        import_into(&book, "bank", &files.concat()).unwrap();
+        assert_eq!(refusal(run(None)).code, Code::AmbiguousBankAccount);
+        assert_eq!(
+            [run(Some("2222 2222")), run(None)].map(|report| report.unwrap().breaks),
+            [2, 2]
+        );
+    }
+);

@@ -1,0 +1,141 @@
+pub use oncebook::*;
+pub use oncebook_testkit::{Place, dice, on_both_stores};
+
+pub fn me() -> Actor {
+    Actor::named("tester").unwrap()
+}
+
+pub fn location(place: &Place) -> Location {
+    Location::parse(&place.db, &place.schema).unwrap()
+}
+
+/// Creates the book, or opens it as a second process would.
+pub fn book(place: &Place) -> Book {
+    Book::init(&location(place), &BookOptions::default(), &me()).unwrap()
+}
+
+/// A book in euros with a bank, sales, and a wallet that may not be overdrawn.
+pub fn shop(place: &Place) -> Book {
+    let book = book(place);
+    open(&book, "assets:bank", "EUR");
+    open(&book, "income:sales", "EUR");
+    let wallet = NewAccount::new(name("liabilities:wallet"), "EUR".parse().unwrap());
+    book.ledger().open_account(&me(), &NewAccount { no_overdraft: true, ..wallet }).unwrap();
+    book
+}
+
+pub fn open(book: &Book, account: &str, currency: &str) {
+    book.ledger()
+        .open_account(&me(), &NewAccount::new(name(account), currency.parse().unwrap()))
+        .unwrap();
+}
+
+pub fn name(account: &str) -> AccountName {
+    account.parse().unwrap()
+}
+
+pub fn transfer(key: &str, debit: &str, credit: &str, amount: &str) -> NewEntry {
+    NewEntry::transfer(key, name(debit), name(credit), amount.parse().unwrap())
+}
+
+pub fn sale(key: &str, amount: &str) -> NewEntry {
+    transfer(key, "assets:bank", "income:sales", amount)
+}
+
+pub fn top_up(key: &str, amount: &str) -> NewEntry {
+    transfer(key, "assets:bank", "liabilities:wallet", amount)
+}
+
+pub fn withdrawal(key: &str, amount: &str) -> NewEntry {
+    transfer(key, "liabilities:wallet", "assets:bank", amount)
+}
+
+pub fn balance(book: &Book, account: &str) -> String {
+    book.ledger().account(&name(account)).unwrap().balance.to_string()
+}
+
+#[track_caller]
+pub fn refusal<T: std::fmt::Debug>(result: Result<T>) -> Refusal {
+    match result {
+        Err(Error::Refused(refusal)) => refusal,
+        other => panic!("not refused: {other:?}"),
+    }
+}
+
+/// Returns the number of entries.
+#[track_caller]
+pub fn verified(book: &Book) -> u64 {
+    let verification = book.verify(None).unwrap();
+    assert_eq!(verification.violations, []);
+    verification.entries
+}
+
+pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (work, start) = (&work, &std::sync::Barrier::new(count));
+    std::thread::scope(|threads| {
+        let spawn = |number| {
+            threads.spawn(move || {
+                start.wait();
+                work(number)
+            })
+        };
+        let running: Vec<_> = (0..count).map(spawn).collect();
+        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+pub const ENTRY_HEADER: &str =
+    "key,effective_on,debit,credit,amount,currency,reference,description";
+
+pub fn post_with(
+    book: &Book,
+    place: &Place,
+    text: &str,
+    options: PostOptions,
+) -> Result<(PostReport, Vec<RefusedRow>)> {
+    let (path, mut refused) = (place.write(&fastrand::u64(..).to_string(), text), Vec::new());
+    Ok((book.ledger().post_file(&me(), &path, &options, |row| refused.push(row))?, refused))
+}
+
+/// Posts rows under the usual header, and returns how many were posted, repeated and refused.
+pub fn post_rows(book: &Book, place: &Place, rows: &[impl AsRef<str>]) -> Result<[u64; 3]> {
+    let text = rows.iter().fold(ENTRY_HEADER.to_owned(), |text, row| text + "\n" + row.as_ref());
+    let (report, _) = post_with(
+        book,
+        place,
+        &text,
+        PostOptions { open_accounts: true, ..PostOptions::default() },
+    )?;
+    Ok([report.posted, report.repeats, report.refused])
+}
+
+pub fn import_into(book: &Book, source: &str, text: &str) -> Result<ImportReport> {
+    book.imports().import(&me(), source, "file".as_ref(), text.as_bytes(), &ReadOptions::default())
+}
+
+/// A statement table from rows of `day of January,amount,reference,counterparty`.
+pub fn table(rows: &[impl AsRef<str>]) -> String {
+    let header = "currency,date,amount,reference,counterparty\n".to_owned();
+    rows.iter().fold(header, |text, row| format!("{text}EUR,2027-01-{}\n", row.as_ref()))
+}
+
+/// An MT940 statement in January. Each movement is a day and a whole number of euros.
+pub fn mt940(
+    account: &str,
+    number: u32,
+    (first_day, opening): (u8, i64),
+    movements: &[(u8, i64)],
+    last_day: u8,
+) -> String {
+    let mark = |euros: i64| if euros < 0 { 'D' } else { 'C' };
+    let mut text = format!(
+        ":20:X\n:25:{account}\n:28C:{number}\n:60F:{}2701{first_day:02}EUR{},\n",
+        mark(opening),
+        opening.abs()
+    );
+    for (day, euros) in movements {
+        text += &format!(":61:2701{day:02}{}{},NTRFNONREF//SAME-ID\n", mark(*euros), euros.abs());
+    }
+    let closing = opening + movements.iter().map(|(_, euros)| euros).sum::<i64>();
+    text + &format!(":62F:{}2701{last_day:02}EUR{},\n-\n", mark(closing), closing.abs())
+}

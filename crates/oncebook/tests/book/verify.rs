@@ -1,0 +1,128 @@
+use crate::support::*;
+
+const HISTORY: [&str; 17] = [
+    "chain",
+    "event",
+    "actor",
+    "scope",
+    "setting",
+    "break_case",
+    "break_step",
+    "account",
+    "entry",
+    "posting",
+    "posted_file",
+    "import_file",
+    "statement",
+    "statement_line",
+    "reconciliation",
+    "reconciliation_run",
+    "match_item",
+];
+
+/// A book with a row in every table, and a read index.
+fn lived_in(place: &Place) -> Book {
+    let book = shop(place);
+    let rows: Vec<String> =
+        (1..=600).map(|n| format!(",2027-01-04,assets:till,income:sales,{n},EUR,R{n},")).collect();
+    post_rows(&book, place, &rows).unwrap();
+    book.ledger().post(&me(), NewEntry { reference: "A".into(), ..top_up("t", "10") }).unwrap();
+    import_into(&book, "bank", &table(&["04,10,A,", "04,11,,"])).unwrap();
+    let request = ReconcileRequest {
+        as_of: "2027-02-01".parse().ok(),
+        ..ReconcileRequest::new(name("assets:bank"), "bank")
+    };
+    book.reconciliations().run(&me(), &request).unwrap();
+    assert_eq!(verified(&book), 601);
+    book
+}
+
+fn failed_checks(book: &Book, kept: Option<Head>) -> Vec<&'static str> {
+    let verification = book.verify(kept).unwrap();
+    assert_eq!(verification.ok, verification.violations.is_empty());
+    let mut checks: Vec<_> =
+        verification.violations.iter().map(|violation| violation.check).collect();
+    checks.sort_unstable();
+    checks.dedup();
+    checks
+}
+
+on_both_stores!(
+    fn the_database_refuses_to_change_history(place: &Place) {
+        let book = lived_in(place);
+        for table in HISTORY {
+            for change in
+                [format!("UPDATE {table} SET position = position"), format!("DELETE FROM {table}")]
+            {
+                assert!(place.sql(&change).unwrap_err().contains("append-only"), "{change}");
+            }
+        }
+        assert!(place.sql("TRUNCATE posting").is_err());
+        place
+            .sql(if place.is_postgres() {
+                "DROP TRIGGER append_only ON entry"
+            } else {
+                "DROP TRIGGER entry_refuses_delete"
+            })
+            .unwrap();
+        assert_eq!(failed_checks(&book, None), ["guards"]);
+    }
+
+    fn each_kind_of_tampering_is_seen(place: &Place) {
+        for (edit, checks) in [
+            ("UPDATE posting SET amount = amount * 2", &["balances", "chain", "index"][..]),
+            (
+                "UPDATE posting SET amount = -amount WHERE account_id = 3",
+                &["balanced", "balances", "chain", "limits"],
+            ),
+            ("UPDATE entry SET description = 'x' WHERE position = 9", &["chain"]),
+            (
+                "UPDATE entry SET effective_on = '2026-01-01' WHERE position = 9",
+                &["chain", "index"],
+            ),
+            (
+                "DELETE FROM entry WHERE position = 9; DELETE FROM posting WHERE position = 9",
+                &["balances", "chain", "feed", "index", "versions"],
+            ),
+            ("DELETE FROM event WHERE position = 2", &["chain", "feed"]),
+            ("UPDATE account SET no_overdraft = 0", &["chain"]),
+            ("UPDATE statement_line SET amount = 12 WHERE id = 2", &["chain"]),
+            ("DELETE FROM match_item", &["chain"]),
+            ("INSERT INTO break_step VALUES (9, 99999, 1, 'missing', 'never mind')", &["chain"]),
+            ("UPDATE balance SET amount = amount + 1 WHERE account_id = 1", &["balances"]),
+            ("DELETE FROM balance WHERE account_id = 1", &["postings"]),
+        ] {
+            let place = place.another();
+            let book = lived_in(&place);
+            place.tamper(edit);
+            assert_eq!(failed_checks(&book, None), checks, "{edit}");
+        }
+    }
+
+    fn a_damaged_index_is_seen_and_can_be_rebuilt(place: &Place) {
+        let book = lived_in(place);
+        place.tamper("UPDATE index_block SET data = last_key");
+        assert_eq!(failed_checks(&book, None), ["index"]);
+        book.ledger().reindex().unwrap();
+        assert_eq!((verified(&book), place.count("index_segment")), (601, 1));
+    }
+
+    fn a_cut_off_tail_shows_only_against_a_head_kept_elsewhere(place: &Place) {
+        let book = shop(place);
+        let before = book.verify(None).unwrap().head;
+        open(&book, "assets:late", "EUR");
+        let kept: Head = book.verify(Some(before)).unwrap().head.to_string().parse().unwrap();
+        assert_eq!(failed_checks(&book, Some(before)), [""; 0]);
+
+        let last = before.position;
+        place.tamper(&format!(
+            "DELETE FROM chain WHERE position > {last}; DELETE FROM event WHERE position > {last};
+             DELETE FROM account WHERE position > {last};
+             UPDATE head SET position = {last}, hash = (SELECT hash FROM chain WHERE position = {last})"
+        ));
+        assert_eq!(
+            (failed_checks(&book, None), failed_checks(&book, Some(kept))),
+            (vec![], vec!["head"])
+        );
+    }
+);

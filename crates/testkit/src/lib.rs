@@ -1,0 +1,135 @@
+//! What the tests share: a fresh place for a book on either store, and a way in behind its back.
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+/// Makes each function `fn(&Place)` two tests. The PostgreSQL one is ignored unless asked for.
+#[macro_export]
+macro_rules! on_both_stores {
+    ($(fn $name:ident($place:ident: &Place) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+
+            fn on_either_store($place: &$crate::Place) $body
+
+            #[test]
+            fn sqlite() {
+                on_either_store(&$crate::Place::sqlite());
+            }
+
+            #[test]
+            #[ignore = "needs PostgreSQL: run scripts/test"]
+            fn postgres() {
+                on_either_store(&$crate::Place::postgres());
+            }
+        }
+    )*};
+}
+
+/// A folder for files, and a store in which there is no book yet.
+#[derive(Debug)]
+pub struct Place {
+    folder: TempDir,
+    /// What `--db` takes.
+    pub db: String,
+    /// What `--book` takes.
+    pub schema: String,
+}
+
+impl Place {
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
+        let db = folder.path().join("book.db").display().to_string();
+        Self { folder, db, schema: format!("test_{}", fastrand::u64(..)) }
+    }
+
+    pub fn postgres() -> Self {
+        let db = std::env::var("ONCEBOOK_TEST_POSTGRES").expect("scripts/test names the server");
+        Self { db, ..Self::sqlite() }
+    }
+
+    /// A second place on the same kind of store.
+    pub fn another(&self) -> Self {
+        if self.is_postgres() { Self::postgres() } else { Self::sqlite() }
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        self.db.starts_with("postgres://")
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.folder().join(name);
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Runs SQL as an outsider would, and gives the last statement's rows with `|` between cells.
+    pub fn sql(&self, sql: &str) -> Result<Vec<String>, String> {
+        if self.is_postgres() {
+            return self.on_postgres(sql).map_err(|error| format!("{error:?}"));
+        }
+        self.on_sqlite(sql).map_err(|error| error.to_string())
+    }
+
+    pub fn count(&self, table: &str) -> u64 {
+        self.sql(&format!("SELECT count(*) FROM {table}")).unwrap()[0].parse().unwrap()
+    }
+
+    /// Changes history as a database's owner can, and puts the guards back.
+    pub fn tamper(&self, sql: &str) {
+        if self.is_postgres() {
+            self.sql(&format!("SET session_replication_role = replica; {sql}")).unwrap();
+            return;
+        }
+        let link = rusqlite::Connection::open(&self.db).unwrap();
+        link.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)
+            .unwrap();
+        link.execute_batch(sql).unwrap();
+    }
+
+    fn on_postgres(&self, sql: &str) -> Result<Vec<String>, postgres::Error> {
+        let mut client = postgres::Client::connect(&self.db, postgres::NoTls)?;
+        let messages = client.simple_query(&format!("SET search_path = {}; {sql}", self.schema))?;
+        let rows = messages.iter().filter_map(|message| match message {
+            postgres::SimpleQueryMessage::Row(row) => Some(
+                (0..row.len())
+                    .map(|at| row.get(at).unwrap_or_default())
+                    .collect::<Vec<_>>()
+                    .join("|"),
+            ),
+            _ => None,
+        });
+        Ok(rows.collect())
+    }
+
+    fn on_sqlite(&self, sql: &str) -> rusqlite::Result<Vec<String>> {
+        use rusqlite::types::Value;
+
+        let link = rusqlite::Connection::open(&self.db)?;
+        let mut statement = link.prepare(sql)?;
+        let width = statement.column_count();
+        let rows = statement.query_map([], |row| {
+            let cell = |at| match row.get_unwrap(at) {
+                Value::Null => String::new(),
+                Value::Integer(number) => number.to_string(),
+                Value::Text(text) => text,
+                other => format!("{other:?}"),
+            };
+            Ok((0..width).map(cell).collect::<Vec<_>>().join("|"))
+        })?;
+        rows.collect()
+    }
+}
+
+/// Random numbers from a seed that a failing test prints. `ONCEBOOK_SEED` repeats a run.
+pub fn dice() -> fastrand::Rng {
+    let seed = std::env::var("ONCEBOOK_SEED")
+        .map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
+    println!("ONCEBOOK_SEED={seed}");
+    fastrand::Rng::with_seed(seed)
+}
