@@ -1,7 +1,9 @@
 //! Options that several commands share.
 
 use clap::Args;
-use oncebook::{Actor, Book, Currency, DateOrder, DecimalMark, Encoding, Location, ReadOptions};
+use oncebook::{
+    Actor, Book, Currency, DateOrder, DebitSign, DecimalMark, Encoding, Location, ReadOptions,
+};
 
 use crate::failure::Outcome;
 
@@ -61,13 +63,16 @@ pub struct Reading {
     /// How to read 1,234 and 1.234, if no other amount in the file shows it
     #[arg(long, value_name = "point|comma")]
     decimal_mark: Option<DecimalMark>,
+    /// How a statement's debit column writes money out, if it has both signs
+    #[arg(long, value_name = "positive|negative")]
+    debit_sign: Option<DebitSign>,
     /// The file's encoding, such as windows-1252 [default: detected]
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
 }
 
 impl From<Reading> for ReadOptions {
-    fn from(Reading { currency, date_order, decimal_mark, encoding }: Reading) -> Self {
-        Self { currency, date_order, decimal_mark, encoding }
+    fn from(Reading { currency, date_order, decimal_mark, debit_sign, encoding }: Reading) -> Self {
+        Self { currency, date_order, decimal_mark, debit_sign, encoding }
     }
 }

@@ -54,6 +54,12 @@ pub fn warn(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
 }
 
+pub fn note_unused(columns: &[String]) {
+    if !columns.is_empty() {
+        warn(format_args!("note: these columns were not read: {}", columns.join(", ")));
+    }
+}
+
 /// Text from a file must not be able to steer the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\n', " ")

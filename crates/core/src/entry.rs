@@ -12,7 +12,7 @@ use crate::decimal::Decimal;
 use crate::money::Currency;
 use crate::refusal::{Code, Refusal};
 use crate::spelling::Spelling;
-use crate::text::{MAX_NAME_BYTES, MAX_PROSE_BYTES, Text, check_name, check_prose};
+use crate::text::{MAX_NAME_BYTES, MAX_PROSE_BYTES, Text, check_line, check_prose};
 
 pub const MAX_POSTINGS: usize = 100_000;
 pub const MAX_METADATA_PAIRS: usize = 50;
@@ -68,7 +68,7 @@ impl NewEntry {
     /// Checks all that can be checked without a book.
     pub fn check_form(&self) -> Result<(), Refusal> {
         if !self.key.is_empty() {
-            check_name("the key", &self.key)?;
+            check_line("the key", &self.key)?;
         }
         self.effective_on.map(check_date).transpose()?;
         check_prose("the reference", &self.reference, MAX_NAME_BYTES)?;
@@ -78,7 +78,7 @@ impl NewEntry {
             return Err(Code::Invalid.because(detail));
         }
         for (name, value) in &self.metadata {
-            check_name("a metadata name", name)?;
+            check_line("a metadata name", name)?;
             check_prose("a metadata value", value, MAX_METADATA_VALUE_BYTES)?;
         }
         if !(2..=MAX_POSTINGS).contains(&self.postings.len()) {
@@ -98,7 +98,7 @@ impl NewEntry {
     /// Covers the request before defaults are filled. A stated currency is left out: it says
     /// nothing that the account does not, and is checked against the account instead.
     pub fn fingerprint(&self) -> Fingerprint {
-        let mut spelling = self.spell_movement("entry 1");
+        let mut spelling = self.spell_movement("entry 1", self.postings.iter());
         spelling.text(&self.description).number(self.metadata.len() as i64);
         for (name, value) in &self.metadata {
             spelling.text(name).text(value);
@@ -106,19 +106,25 @@ impl NewEntry {
         spelling.finish_short()
     }
 
-    /// What a row with no key is known by: its date, reference, accounts and amounts.
+    /// What a row with no key is known by: its date, reference, accounts and amounts, in any order.
     pub fn identity(&self) -> [u8; 16] {
-        self.spell_movement("row 1").finish_short()
+        let mut postings: SmallVec<[&NewPosting; 2]> = self.postings.iter().collect();
+        postings.sort_by_key(|posting| (&posting.account, posting.amount.normalized()));
+        self.spell_movement("row 1", postings.into_iter()).finish_short()
     }
 
-    fn spell_movement(&self, purpose: &str) -> Spelling {
+    fn spell_movement<'a>(
+        &self,
+        purpose: &str,
+        postings: impl Iterator<Item = &'a NewPosting>,
+    ) -> Spelling {
         let mut spelling = Spelling::new(purpose);
         match self.effective_on {
             Some(day) => spelling.date(day),
             None => spelling.number(0),
         };
         spelling.text(&self.reference).number(self.postings.len() as i64);
-        for posting in &self.postings {
+        for posting in postings {
             spelling.text(posting.account.as_str()).decimal(posting.amount);
         }
         spelling

@@ -31,6 +31,7 @@ pub enum Code {
     AmbiguousOverlap,
     AmbiguousBankAccount,
     BankAccountTaken,
+    ReadDifferently,
 }
 
 impl Code {

@@ -10,8 +10,18 @@ pub type Text = CompactString;
 pub const MAX_NAME_BYTES: usize = 255;
 pub const MAX_PROSE_BYTES: usize = 4096;
 
-/// Checks a key or a name: one short line that is not empty.
+/// Checks a name, which must also look different from every other.
 pub fn check_name(what: &str, name: &str) -> Result<(), Refusal> {
+    check_line(what, name)?;
+    if name.trim().len() < name.len() {
+        return Err(Code::Invalid
+            .because(format!("{what} {} has a space at one end; remove it", quoted(name))));
+    }
+    Ok(())
+}
+
+/// Checks a key: one short line that is not empty.
+pub fn check_line(what: &str, name: &str) -> Result<(), Refusal> {
     if name.is_empty() {
         return Err(Code::Invalid.because(format!("{what} is empty; give it a value")));
     }

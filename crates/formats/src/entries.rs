@@ -23,7 +23,7 @@ const DESCRIPTION: usize = 7;
 
 static ENTRIES: Shape = Shape {
     columns: &[
-        "key idempotencykey",
+        "key idempotencykey entryid transactionid id",
         "effective_on: effectiveon effectivedate date datum belegdatum fecha data",
         "debit debitaccount soll sollkonto débit debe dare debet",
         "credit creditaccount haben habenkonto crédit haber avere",

@@ -12,4 +12,4 @@ mod text;
 mod xml;
 
 pub use fault::{Fault, MAX_LISTED_FAULTS, Malformed};
-pub use options::{DateOrder, DecimalMark, Encoding, ReadOptions};
+pub use options::{DateOrder, DebitSign, DecimalMark, Encoding, ReadOptions};

@@ -10,6 +10,7 @@ pub struct ReadOptions {
     pub currency: Option<Currency>,
     pub date_order: Option<DateOrder>,
     pub decimal_mark: Option<DecimalMark>,
+    pub debit_sign: Option<DebitSign>,
     pub encoding: Option<Encoding>,
 }
 
@@ -25,6 +26,13 @@ pub enum DateOrder {
 pub enum DecimalMark {
     Point,
     Comma,
+}
+
+/// How a statement with debit and credit columns writes an ordinary debit. The other sign is a reversal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DebitSign {
+    Positive,
+    Negative,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +58,18 @@ impl FromStr for DecimalMark {
             "point" | "." => Ok(Self::Point),
             "comma" | "," => Ok(Self::Comma),
             _ => Err("use point or comma"),
+        }
+    }
+}
+
+impl FromStr for DebitSign {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "positive" => Ok(Self::Positive),
+            "negative" => Ok(Self::Negative),
+            _ => Err("use positive or negative"),
         }
     }
 }

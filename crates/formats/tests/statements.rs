@@ -1,5 +1,5 @@
 use oncebook_formats::statements::{self, BankFile};
-use oncebook_formats::{DateOrder, ReadOptions};
+use oncebook_formats::{DateOrder, DebitSign, ReadOptions};
 use proptest::prelude::*;
 
 const CAMT: &str = include_str!("files/statement.xml");
@@ -168,6 +168,50 @@ fn a_doubt_names_the_option_that_settles_it() {
         123_400
     );
     assert!(faults("date,amount\n2027-01-04,5\n").contains("--currency"));
+}
+
+fn amounts(table: &str, debit_sign: Option<DebitSign>) -> Option<Vec<i64>> {
+    let options =
+        ReadOptions { currency: "EUR".parse().ok(), debit_sign, ..ReadOptions::default() };
+    let file = statements::read(table.replace('@', "2027-01-04").as_bytes(), &options).ok()?;
+    Some(
+        file.statements
+            .iter()
+            .flat_map(|statement| &statement.lines)
+            .map(|line| line.amount_minor / 100)
+            .collect(),
+    )
+}
+
+#[test]
+fn the_direction_is_read_or_asked_for_and_never_assumed() {
+    let with_a_reversal = "date,debit,credit\n@,-900,\n@,80,\n@,,5";
+    assert_eq!(amounts(with_a_reversal, None), None);
+    assert_eq!(amounts(with_a_reversal, Some(DebitSign::Negative)), Some(vec![-900, 80, 5]));
+    assert_eq!(amounts("date,amount,Kz\n@,9,S\n@,5,H", None), Some(vec![-9, 5]));
+    assert_eq!(amounts("date,amount,direction\n@,9,away", None), None);
+    assert_eq!(amounts("date,amount,type\n@,9,Payment\n@,5,Deposit", None), None);
+    assert_eq!(amounts("date,amount,class\n@,9,D\n@,5,E", None), Some(vec![9, 5]));
+}
+
+#[test]
+fn rows_that_move_no_money_are_left_out_and_no_other_is_lost() {
+    let table = "date,amount,status,description\n@,100,,Opening balance\n@,1,Pending authorisation,\n@,2,REVERTED,\n@,3,Completed,";
+    assert_eq!(amounts(table, None), Some(vec![3]));
+    assert_eq!(amounts("date,description,amount\n@,\"12 inch,1\n@,9 inch\",2", None), None);
+    assert_eq!(
+        amounts("date,description,amount\n@,\"Invoices\n1, 2, 3, 4\",2", None),
+        Some(vec![2])
+    );
+}
+
+#[test]
+fn the_currency_in_an_amounts_header_wins() {
+    let file = read("date,Amount (EUR),Foreign amount,Currency\n2027-01-04,-9.00,-10.00,USD");
+    assert_eq!(
+        (file.statements[0].currency.code(), file.unused_columns),
+        ("EUR", vec!["Foreign amount".into()])
+    );
 }
 
 #[test]

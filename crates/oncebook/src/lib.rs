@@ -48,14 +48,16 @@ pub use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
 pub use oncebook_core::money::Currency;
 pub use oncebook_core::refusal::{Code, Refusal};
 pub use oncebook_formats::statements::Format;
-pub use oncebook_formats::{DateOrder, DecimalMark, Encoding, Fault, Malformed, ReadOptions};
+pub use oncebook_formats::{
+    DateOrder, DebitSign, DecimalMark, Encoding, Fault, Malformed, ReadOptions,
+};
 pub use oncebook_store::{Error as StoreError, Location};
 
 pub use crate::app::Book;
 pub use crate::book::{Actor, Answer, BookOptions, Head, Pending, Violation};
 pub use crate::breaks::{Break, Breaks};
 pub use crate::error::{Error, Result};
-pub use crate::imports::{ImportReport, Imports};
+pub use crate::imports::{ImportReport, Imports, Totals};
 pub use crate::ledger::{
     Account, AsOf, Entry, EntryQuery, Ledger, NewAccount, PostOptions, PostReport, Posting,
     RefusedRow,

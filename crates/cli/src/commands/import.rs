@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use oncebook::{ImportReport, Malformed};
+use oncebook::{ImportReport, Malformed, Totals};
 
 use crate::failure::{Outcome, Status};
 use crate::options::{Global, Reading};
-use crate::output::{count, warn};
+use crate::output::{count, note_unused, warn};
 
 /// Import a bank statement (CSV, camt.053 or MT940), each line once
 #[derive(Debug, Args)]
@@ -36,6 +36,7 @@ impl Import {
                     .describe(&file.display().to_string()),
             );
         }
+        note_unused(&report.unused_columns);
         global.show(&report, |out| {
             if *quarantined {
                 return writeln!(
@@ -52,7 +53,10 @@ impl Import {
             if *unbooked > 0 {
                 write!(out, "; {} left out as not booked", count(*unbooked, "line"))?;
             }
-            writeln!(out)
+            writeln!(out)?;
+            report.totals.iter().try_for_each(|Totals { currency, credits, debits }| {
+                writeln!(out, "The file has {credits} {currency} in and {debits} out")
+            })
         })?;
         Ok(Status::clean_if(!quarantined))
     }

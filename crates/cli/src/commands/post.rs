@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::failure::{Outcome, Status};
 use crate::options::{Global, Reading};
-use crate::output::{count, warn};
+use crate::output::{count, note_unused, warn};
 
 /// Standard error has them all.
 const MAX_REFUSALS_IN_JSON: usize = 1000;
@@ -49,9 +49,7 @@ impl Post {
                 }
             })?;
         let PostReport { posted, repeats, refused, accounts_opened, unused_columns } = &report;
-        if !unused_columns.is_empty() {
-            warn(format_args!("note: these columns were not read: {}", unused_columns.join(", ")));
-        }
+        note_unused(unused_columns);
         let mut reply = json!(report);
         reply["refusals"] = json!(refusals);
         global.show(&reply, |out| {

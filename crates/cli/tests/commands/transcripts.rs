@@ -42,6 +42,7 @@ on_both_stores!(
             [2]
             $ oncebook import bank.csv --source bank --currency EUR
             1 new, 0 repeats, 0 corrections
+            The file has 10.00 EUR in and 0.00 out
             $ oncebook reconcile --account assets:bank --source bank --as-of 2027-01-06
             1 posting matched with 1 statement line; 1 timing, 0 breaks
             Ledger less bank is 5.00 EUR: 5.00 in timing, 0.00 in breaks

@@ -37,6 +37,8 @@ pub struct BankFile {
     pub unbooked: u64,
     /// The file's own balances and totals that its lines contradict.
     pub failed_controls: Vec<Fault>,
+    /// The headers of a table's columns that were not read.
+    pub unused_columns: Vec<String>,
 }
 
 /// ```
@@ -69,7 +71,13 @@ pub fn read(bytes: &[u8], options: &ReadOptions) -> Result<BankFile, Malformed> 
 
 impl BankFile {
     fn new(format: Format) -> Self {
-        Self { format, statements: Vec::new(), unbooked: 0, failed_controls: Vec::new() }
+        Self {
+            format,
+            statements: Vec::new(),
+            unbooked: 0,
+            failed_controls: Vec::new(),
+            unused_columns: Vec::new(),
+        }
     }
 
     fn fail_control(&mut self, line: u64, detail: String) {

@@ -5,14 +5,14 @@ use std::ops::ControlFlow;
 
 use oncebook_core::money::Currency;
 use oncebook_core::reference::letters_and_digits;
-use oncebook_core::statement::{Line, Statement};
+use oncebook_core::statement::{Line, Statement, tidy_bank_account};
 use oncebook_core::text::{Text, quoted};
 
 use super::{BankFile, Format, first_reference};
 use crate::fault::Cause;
 use crate::table::{Row, Shape, Table};
 use crate::text::one_line;
-use crate::{Malformed, ReadOptions};
+use crate::{DebitSign, Malformed, ReadOptions};
 
 const DATE: usize = 0;
 const VALUE_DATE: usize = 1;
@@ -26,6 +26,7 @@ const REFERENCE: usize = 8;
 const COUNTERPARTY: usize = 9;
 const COUNTERPARTY_ACCOUNT: usize = 10;
 const DESCRIPTION: usize = 11;
+const BANK_ACCOUNT: usize = 12;
 
 static LINES: Shape = Shape {
     columns: &[
@@ -36,7 +37,7 @@ static LINES: Shape = Shape {
         "debit debits debitamount withdrawal withdrawals moneyout paidout soll lastschrift belastung débit debe debet",
         "credit credits creditamount deposit deposits moneyin paidin haben gutschrift crédit haber",
         "direction debitcredit creditdebit debitcreditindicator creditdebitindicator cdtdbtind dc cd drcr crdr \
-         sollhaben sh afbij sens type transactiontype",
+         debitorcredit sollhaben sollhabenkennzeichen sh afbij sens",
         "currency ccy währung waehrung devise moneda divisa munt",
         "status state",
         "reference endtoendid ref paymentreference referenz référence referencia riferimento referentie betalingskenmerk",
@@ -44,85 +45,112 @@ static LINES: Shape = Shape {
         "counterpartyaccount counterpartyiban partneriban tegenrekening",
         "description details memo narrative desc text verwendungszweck buchungstext avisierungstext libellé \
          concepto descrizione omschrijving mededelingen",
+        "account bankaccount accountnumber auftragskonto ibanauftragskonto rekening",
     ],
     date_column: DATE,
     required: &[&[DATE, AMOUNT], &[DATE, MONEY_OUT, MONEY_IN]],
     example_header: "date,amount,currency,reference,counterparty,description",
 };
 
-const OUT_FLAGS: &[&str] =
-    &["d", "dr", "db", "debit", "dbit", "débit", "debet", "out", "withdrawal", "s", "soll", "af"];
-const IN_FLAGS: &[&str] =
-    &["c", "cr", "credit", "crdt", "crédit", "in", "deposit", "h", "haben", "bij"];
-const UNBOOKED: &[&str] =
-    &["pending", "pdng", "vorgemerkt", "failed", "declined", "canceled", "cancelled", "rejected"];
+const OUT_FLAGS: &str = "d dr db debit dbit débit debet out outgoing withdrawal s soll af";
+const IN_FLAGS: &str = "c cr credit crdt crédit in incoming deposit h haben bij";
+/// How the status of a row that moved no money begins.
+const UNBOOKED: &str =
+    "pending pdng vorgemerkt authori fail declin denied cancel reject revert void expired";
+/// Some banks give their balances as rows with a date.
+const BALANCES: &str = "openingbalance closingbalance beginningbalance endingbalance balancebroughtforward \
+    balancecarriedforward anfangssaldo endsaldo schlusssaldo beginsaldo eindsaldo soldeinitial soldefinal";
 
 /// A booked row, before the whole table has shown whether its amounts carry their own signs.
 struct Movement {
+    bank_account: Text,
     currency: Currency,
     line: Line,
-    /// What the direction column says, if that is a direction.
-    is_out: Option<bool>,
+    /// Whether it stands in the column for money out.
+    is_debit: bool,
+    /// A bit for each of the first 64 cells that says "out", and for each that says "in".
+    flags: [u64; 2],
 }
 
 pub(super) fn read(head: &[u8], text: &[u8], options: &ReadOptions) -> Result<BankFile, Malformed> {
     let mut table = Table::new(head, &LINES, options)?;
     let in_two_columns = table.has(MONEY_OUT) && table.has(MONEY_IN);
+    // A direction can stand under any header, so every column that is not read may hold it.
+    let is_taken = |place: &usize| {
+        table.header.places.contains(&Some(*place))
+            && table.header.places[DIRECTION] != Some(*place)
+    };
+    let flag_places: Vec<usize> =
+        (0..table.header.cells.len().min(64)).filter(|place| !is_taken(place)).collect();
     let (mut movements, unbooked) = table.settle(|table| {
         let (mut movements, mut unbooked) = (Vec::new(), 0);
         table.read(text, |row| {
-            if UNBOOKED.contains(&letters_and_digits(row.text(STATUS)).as_str()) {
-                unbooked += 1;
+            if moves_money(row) {
+                movements.push(movement(row, in_two_columns, &flag_places)?);
             } else {
-                movements.push(movement(row, in_two_columns)?);
+                unbooked += 1;
             }
             Ok(ControlFlow::Continue(()))
         })?;
         Ok((movements, unbooked))
     })?;
+    let mut unused_columns = table.header.unused();
     if in_two_columns {
-        sign_by_column(&mut movements);
-    } else {
-        sign_by_flag(&mut movements)?;
+        sign_by_column(&mut movements, options.debit_sign)?;
+    } else if let Some(place) = direction_column(&table, &flag_places, &movements) {
+        unused_columns.retain(|heading| *heading != table.header.cells[place]);
+        sign_by_flag(&mut movements, place, &table.header.cells[place])?;
     }
 
-    let mut by_currency: BTreeMap<Currency, Vec<Line>> = BTreeMap::new();
-    for Movement { currency, line, .. } in movements {
-        by_currency.entry(currency).or_default().push(line);
+    let mut by_account: BTreeMap<(Text, Currency), Vec<Line>> = BTreeMap::new();
+    for Movement { bank_account, currency, line, .. } in movements {
+        by_account.entry((bank_account, currency)).or_default().push(line);
     }
-    let statement = |(currency, lines)| {
-        let (bank_account, number) = (Text::default(), Text::default());
-        Statement { bank_account, currency, number, opening: None, closing: None, lines }
+    let statement = |((bank_account, currency), lines)| Statement {
+        bank_account,
+        currency,
+        number: Text::default(),
+        opening: None,
+        closing: None,
+        lines,
     };
     Ok(BankFile {
-        statements: by_currency.into_iter().map(statement).collect(),
+        statements: by_account.into_iter().map(statement).collect(),
         unbooked,
+        unused_columns,
         ..BankFile::new(Format::Csv)
     })
 }
 
-fn movement(row: Row<'_>, in_two_columns: bool) -> Result<Movement, Cause> {
+fn is_one_of(words: &str, cell: &str) -> bool {
+    let cell = (1..32).contains(&cell.len()).then(|| letters_and_digits(cell));
+    cell.is_some_and(|cell| words.split(' ').any(|word| word == cell))
+}
+
+fn moves_money(row: Row<'_>) -> bool {
+    let status = letters_and_digits(row.text(STATUS));
+    let is_unbooked =
+        !status.is_empty() && UNBOOKED.split(' ').any(|start| status.starts_with(start));
+    !is_unbooked && !is_one_of(BALANCES, row.text(DESCRIPTION))
+}
+
+fn movement(row: Row<'_>, in_two_columns: bool, flag_places: &[usize]) -> Result<Movement, Cause> {
     let booked_on = row.date(DATE)?;
-    let ((amount, currency), is_out) = if in_two_columns {
+    let ((amount, currency), is_debit) = if in_two_columns {
         let filled = |column| {
             (!matches!(row.text(column), "" | "-")).then(|| row.money(column, CURRENCY)).transpose()
         };
         match (filled(MONEY_OUT)?, filled(MONEY_IN)?) {
-            (Some(out), Some(zero)) if zero.0.is_zero() => (out, Some(true)),
+            (Some(out), Some(zero)) if zero.0.is_zero() => (out, true),
             (Some(out), Some(_)) if !out.0.is_zero() => {
                 return Err("the row has money both out and in; split it in two".into());
             }
-            (_, Some(money_in)) => (money_in, Some(false)),
-            (Some(out), None) => (out, Some(true)),
+            (_, Some(money_in)) => (money_in, false),
+            (Some(out), None) => (out, true),
             (None, None) => return Err("the row has no amount; fill one in".into()),
         }
     } else {
-        let flag = letters_and_digits(row.text(DIRECTION));
-        let is_out = OUT_FLAGS.contains(&flag.as_str());
-        (
-            row.money(AMOUNT, CURRENCY)?,
-            (is_out || IN_FLAGS.contains(&flag.as_str())).then_some(is_out),
-        )
+        (row.money(AMOUNT, CURRENCY)?, false)
     };
     let currency = currency.ok_or_else(|| {
         format!(
@@ -141,30 +169,72 @@ fn movement(row: Row<'_>, in_two_columns: bool) -> Result<Movement, Cause> {
         counterparty_account: one_line(row.text(COUNTERPARTY_ACCOUNT)),
         description: one_line(row.text(DESCRIPTION)),
     };
-    Ok(Movement { currency, line, is_out })
+    let flags = [OUT_FLAGS, IN_FLAGS].map(|words| {
+        flag_places
+            .iter()
+            .filter(|place| is_one_of(words, row.cell(**place)))
+            .map(|place| 1 << place)
+            .sum()
+    });
+    let bank_account = tidy_bank_account(&one_line(row.text(BANK_ACCOUNT)), currency);
+    Ok(Movement { bank_account, currency, line, is_debit, flags })
 }
 
-/// Some banks write money out as negative in its own column. Where others are positive, a negative
-/// one is a reversal.
-fn sign_by_column(movements: &mut [Movement]) {
-    let is_out = |movement: &&mut Movement| movement.is_out == Some(true);
-    if movements.iter_mut().filter(is_out).any(|out| out.line.amount_minor > 0) {
-        movements.iter_mut().filter(is_out).for_each(|out| out.line.amount_minor *= -1);
+fn sign_by_column(movements: &mut [Movement], stated: Option<DebitSign>) -> Result<(), Malformed> {
+    let first_with = |sign| {
+        movements
+            .iter()
+            .find(|debit| debit.is_debit && debit.line.amount_minor.signum() == sign)
+            .map(|debit| debit.line.file_line)
+    };
+    let sign = match (stated, first_with(1), first_with(-1)) {
+        (Some(stated), ..) => stated,
+        (None, Some(positive), Some(negative)) => {
+            let remedy = "pass --debit-sign positive or negative to say which is money out";
+            return Err(Malformed::at(
+                negative,
+                format!("this debit is negative and that of line {positive} is positive; {remedy}"),
+            ));
+        }
+        (None, Some(_), None) => DebitSign::Positive,
+        (None, None, _) => DebitSign::Negative,
+    };
+    if sign == DebitSign::Positive {
+        movements
+            .iter_mut()
+            .filter(|movement| movement.is_debit)
+            .for_each(|debit| debit.line.amount_minor *= -1);
     }
+    Ok(())
 }
 
-/// Amounts that carry signs keep them. Otherwise the flags give the direction, if any says "out".
-fn sign_by_flag(movements: &mut [Movement]) -> Result<(), Malformed> {
-    if !movements.iter().any(|movement| movement.is_out == Some(true)) {
-        return Ok(());
-    }
+/// The column that is headed as a direction, or else the one in which most rows give one.
+fn direction_column(table: &Table, places: &[usize], movements: &[Movement]) -> Option<usize> {
+    let flagged = |place: &usize| {
+        movements
+            .iter()
+            .filter(|movement| (movement.flags[0] | movement.flags[1]) >> place & 1 == 1)
+            .count()
+    };
+    // A stray "C" in a column of categories is no direction.
+    let is_one =
+        |place: &usize| match letters_and_digits(&table.header.cells[*place]).ends_with("type") {
+            true => flagged(place) > 0,
+            false => flagged(place) == movements.len(),
+        };
+    let headed = table.header.places[DIRECTION].filter(|place| places.contains(place));
+    headed.or_else(|| places.iter().copied().filter(is_one).max_by_key(flagged))
+}
+
+/// Amounts that carry signs keep them. Otherwise every row must say which way it goes.
+fn sign_by_flag(movements: &mut [Movement], place: usize, heading: &str) -> Result<(), Malformed> {
     let signed = movements.iter().any(|movement| movement.line.amount_minor < 0);
-    let mut faults = Malformed::default();
-    for Movement { line, is_out, .. } in movements {
-        match (signed, *is_out) {
-            (false, Some(true)) => line.amount_minor *= -1,
-            (false, None) => faults.add(line.file_line, "the amount has no sign and no direction; flag it debit or credit, as other rows are"),
-            (true, Some(true)) if line.amount_minor > 0 => faults.add(line.file_line, "the amount is flagged as money out but is positive, while others carry a minus; use either signs or flags"),
+    let (mut faults, heading) = (Malformed::default(), quoted(heading));
+    for Movement { line, flags, .. } in movements {
+        match (signed, flags.map(|bits| bits >> place & 1 == 1)) {
+            (false, [true, _]) => line.amount_minor *= -1,
+            (false, [false, false]) => faults.add(line.file_line, format!("no amount has a sign, and {heading} does not say whether this one goes in or out; write debit or credit there, or remove the column if all is money in")),
+            (true, [true, _]) if line.amount_minor > 0 => faults.add(line.file_line, format!("{heading} says money out, but the amount is positive while others carry a minus; use either signs or flags")),
             _ => {}
         }
     }

@@ -123,11 +123,8 @@ impl Table {
     fn holds_data(&self, record: Record<'_>) -> Result<bool, Cause> {
         let width = self.header.cells.len();
         let separator = char::from(self.header.separator);
-        if record.spans_lines {
-            let mut later_lines = record.cells().flat_map(|cell| cell.split(['\n', '\r']).skip(1));
-            if later_lines.any(|line| line.matches(separator).count() >= width - 1) {
-                return Err("a quote is left open and swallows the rows below; close it".into());
-            }
+        if record.spans_lines && record.cells().any(|cell| self.has_swallowed_a_row(cell)) {
+            return Err("a quote is left open and swallows the rows below; close it".into());
         }
         let date = self.header.places[self.shape.date_column].map_or("", |at| record.cell(at));
         if !date.starts_with(|letter: char| letter.is_ascii_digit())
@@ -144,6 +141,19 @@ impl Table {
             .into());
         }
         Ok(true)
+    }
+
+    /// Whether a cell that spans lines holds a row's worth of separators, and a date between them.
+    fn has_swallowed_a_row(&self, cell: &str) -> bool {
+        let separator = char::from(self.header.separator);
+        let is_date = |piece: &str| {
+            [DateOrder::DayFirst, DateOrder::MonthFirst].iter().any(|order| {
+                dates::read(piece.trim_matches([' ', '"']), &Convention::new(Some(*order))).is_ok()
+            })
+        };
+        cell.contains(['\n', '\r'])
+            && cell.matches(separator).count() >= self.header.cells.len() - 1
+            && cell.split([separator, '\n', '\r']).any(is_date)
     }
 
     /// An empty row, a repeated header, a total, or a remark that stands alone.
@@ -178,6 +188,11 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// The cell at a place in the row, whether or not its column is known.
+    pub fn cell(self, place: usize) -> &'a str {
+        self.record.cell(place)
+    }
+
     fn heading(self, column: usize) -> String {
         let header = &self.table.header;
         quoted(header.places[column].map_or("", |at| &header.cells[at]))
@@ -187,16 +202,17 @@ impl<'a> Row<'a> {
         dates::read(self.required(column)?, &self.table.date_order)
     }
 
-    /// The currency is the row's, else the header's, else the user's, else that of the amount's sign.
+    /// The currency is the header's, else the row's, else the user's, else that of the amount's sign.
     pub fn money(
         self,
         column: usize,
         currency_column: usize,
     ) -> Result<(Decimal, Option<Currency>), Cause> {
         let table = self.table;
-        let currency = match self.text(currency_column) {
-            "" => table.header.currency_of(column).or(table.currency),
-            code => Some(amounts::currency_of_sign(code).map_or_else(|| code.parse(), Ok)?),
+        let currency = match (table.header.currency_of(column), self.text(currency_column)) {
+            (None, "") => table.currency,
+            (None, code) => Some(amounts::currency_of_sign(code).map_or_else(|| code.parse(), Ok)?),
+            (named, _) => named,
         };
         let has_thousandths =
             table.header.separator == b',' && currency.is_some_and(|unit| unit.decimals() >= 3);

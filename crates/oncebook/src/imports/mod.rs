@@ -6,13 +6,16 @@
 mod plan;
 pub(crate) mod stored;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use oncebook_core::decimal::Decimal;
+use oncebook_core::money::Currency;
 use oncebook_core::refusal::Code;
-use oncebook_core::spelling::{Hash, hex};
+use oncebook_core::spelling::{Hash, Spelling, hex};
+use oncebook_core::statement::same_bank_account;
 use oncebook_core::text::{check_name, quoted};
 use oncebook_formats::statements::{self, BankFile, Format, PARSER_VERSION};
 use oncebook_formats::{Fault, MAX_LISTED_FAULTS, Malformed, ReadOptions};
@@ -44,9 +47,22 @@ pub struct ImportReport {
     pub corrections: u64,
     /// Lines that were left out because they are pending or failed.
     pub unbooked: u64,
+    /// What the file's booked lines add up to, new or not.
+    pub totals: Vec<Totals>,
+    /// The headers of a table's columns that were not read.
+    pub unused_columns: Vec<String>,
     pub quarantined: bool,
     /// Why it was quarantined.
     pub reasons: Vec<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Totals {
+    pub currency: Currency,
+    /// Money in.
+    pub credits: Decimal,
+    /// Money out.
+    pub debits: Decimal,
 }
 
 /// A file that has been read, and not yet compared with its source.
@@ -134,13 +150,18 @@ pub(crate) fn version_of(sql: &mut Transaction<'_>, source: &str) -> Result<Opti
 
 impl Arrival<'_> {
     fn judge(&self, sql: &mut Transaction<'_>) -> Result<Verdict<'_>> {
-        let earlier =
-            "SELECT quarantined_because FROM import_file WHERE source = ?1 AND sha256 = ?2";
-        let was_quarantined = sql.all(earlier, &values![self.source, &self.sha256[..]], |row| {
-            Ok(!row.text(0)?.is_empty())
+        let earlier = "SELECT quarantined_because, reading FROM import_file WHERE source = ?1 AND sha256 = ?2";
+        let earlier = sql.all(earlier, &values![self.source, &self.sha256[..]], |row| {
+            Ok((row.text(0)?.is_empty(), row.get::<Hash>(1)?))
         })?;
-        if was_quarantined.contains(&false) {
-            return Ok(Verdict::Known);
+        match earlier.iter().find(|(was_imported, _)| *was_imported) {
+            Some((_, reading)) if *reading == self.reading() => return Ok(Verdict::Known),
+            Some(_) => {
+                let detail = "this file was imported before, read with other dates, amounts or currencies, and that reading stands; \
+                    to correct it, import the file into a new source";
+                return Err(Code::ReadDifferently.because(detail).into());
+            }
+            None => {}
         }
         let content = || zstd::bulk::compress(self.bytes, 1).expect("any bytes can be compressed");
         let reasons = match &self.file.failed_controls[..] {
@@ -150,7 +171,7 @@ impl Arrival<'_> {
             },
             failed => failed.iter().take(MAX_LISTED_FAULTS).cloned().collect(),
         };
-        Ok(Verdict::Quarantine { reasons, content: was_quarantined.is_empty().then(content) })
+        Ok(Verdict::Quarantine { reasons, content: earlier.is_empty().then(content) })
     }
 
     fn publish(&self, commit: &mut Commit<'_>, verdict: &Verdict<'_>) -> Result<ImportReport> {
@@ -161,6 +182,8 @@ impl Arrival<'_> {
             repeats: self.lines(),
             corrections: 0,
             unbooked,
+            totals: self.totals(),
+            unused_columns: self.file.unused_columns.clone(),
             quarantined: false,
             reasons: Vec::new(),
         };
@@ -188,6 +211,36 @@ impl Arrival<'_> {
         Ok(report)
     }
 
+    fn totals(&self) -> Vec<Totals> {
+        let mut sums: BTreeMap<Currency, [i128; 2]> = BTreeMap::new();
+        for statement in &self.file.statements {
+            let sums = sums.entry(statement.currency).or_default();
+            statement.lines.iter().for_each(|line| {
+                sums[usize::from(line.amount_minor < 0)] += i128::from(line.amount_minor.abs())
+            });
+        }
+        sums.into_iter()
+            .map(|(currency, [credits, debits])| Totals {
+                currency,
+                credits: currency.amount(credits),
+                debits: currency.amount(debits),
+            })
+            .collect()
+    }
+
+    /// Tells apart two readings of the same bytes, as other options give.
+    fn reading(&self) -> Hash {
+        let mut reading = Spelling::new("reading 1");
+        for statement in &self.file.statements {
+            reading.text(statement.currency.code()).number(statement.lines.len() as i64);
+            statement
+                .lines
+                .iter()
+                .for_each(|line| _ = reading.date(line.booked_on).number(line.amount_minor));
+        }
+        reading.finish()
+    }
+
     fn lines(&self) -> u64 {
         self.file.statements.iter().map(|statement| statement.lines.len() as u64).sum()
     }
@@ -199,15 +252,21 @@ impl Arrival<'_> {
         let accounts: BTreeSet<_> = named
             .map(|statement| (statement.bank_account.as_str(), statement.currency.code()))
             .collect();
+        if accounts.is_empty() {
+            return Ok(());
+        }
+        let others = "SELECT DISTINCT source, stated_account, currency FROM statement WHERE source <> ?1 AND stated_account <> ''";
+        let others = sql.all(others, &values![self.source], |row| {
+            Ok((row.text(0)?.to_owned(), row.text(1)?.to_owned(), row.text(2)?.to_owned()))
+        })?;
         for (account, currency) in accounts {
-            let owner =
-                "SELECT source FROM statement WHERE stated_account = ?1 AND currency = ?2 LIMIT 1";
-            let owner =
-                sql.one(owner, &values![account, currency], |row| Ok(row.text(0)?.to_owned()))?;
-            if let Some(owner) = owner.filter(|owner| owner != self.source) {
+            if let Some((owner, ..)) = others
+                .iter()
+                .find(|other| other.2 == currency && same_bank_account(&other.1, account))
+            {
                 let detail = format!(
                     "the bank account {account} belongs to the source {}; import the file there",
-                    quoted(&owner)
+                    quoted(owner)
                 );
                 return Err(Code::BankAccountTaken.because(detail).into());
             }
@@ -237,7 +296,7 @@ impl Arrival<'_> {
             .map(|reason| reason.detail.as_str())
             .collect::<Vec<_>>()
             .join("\n");
-        let format = report.format.to_string();
+        let (format, reading) = (report.format.to_string(), self.reading());
         let row = values![
             id,
             position,
@@ -246,6 +305,7 @@ impl Arrival<'_> {
             &self.sha256[..],
             format.as_str(),
             PARSER_VERSION,
+            &reading[..],
             self.lines().cast_signed(),
             Value::unless_empty(&reasons),
             content,

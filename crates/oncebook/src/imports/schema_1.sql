@@ -1,4 +1,5 @@
 -- Every file that was imported or quarantined, with its bytes in Zstandard.
+-- reading is a hash of the dates and amounts that were read from them.
 CREATE TABLE import_file (
   id {key},
   position {int} NOT NULL,
@@ -7,6 +8,7 @@ CREATE TABLE import_file (
   sha256 {bytes} NOT NULL,
   format {text} NOT NULL,
   parser_version {int} NOT NULL,
+  reading {bytes} NOT NULL,
   lines {int} NOT NULL,
   quarantined_because {text},
   content {bytes} NOT NULL
@@ -36,7 +38,7 @@ CREATE TABLE statement (
   new_lines {int} NOT NULL
 ) {strict};
 CREATE INDEX statement_by_source ON statement (source, id);
-CREATE INDEX statement_by_account ON statement (stated_account, currency);
+CREATE INDEX statement_by_account ON statement (source, stated_account, currency);
 
 -- The amount is in minor units, positive for money in.
 CREATE TABLE statement_line (

@@ -23,6 +23,7 @@ pub(crate) static IMPORT_FILE: Table = Table {
         ("sha256", Bytes),
         ("format", TextType),
         ("parser_version", Int),
+        ("reading", Bytes),
         ("lines", Int),
         ("quarantined_because", TextType),
         ("content", Bytes),

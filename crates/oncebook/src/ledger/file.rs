@@ -13,7 +13,7 @@ use oncebook_store::Error as StoreError;
 use serde::Serialize;
 
 use super::Ledger;
-use super::keyless::{KeylessRows, let_in};
+use super::keyless::KeylessRows;
 use super::posting::{self, Outcome, Sender, Submission};
 use crate::book::Actor;
 use crate::book::keys::Scope;
@@ -91,7 +91,7 @@ impl Ledger {
             opens_accounts: options.open_accounts,
             currency: options.read.currency,
         };
-        let mut unrecorded =
+        let mut admission =
             self.engine.read(|sql| keyless.judge(sql, &sender.scope, options.allow_overlap))?;
         let mut report =
             PostReport { unused_columns: file.unused_columns(), ..PostReport::default() };
@@ -103,12 +103,9 @@ impl Ledger {
                 let requests: Vec<_> =
                     batch.iter().map(|(_, submission)| (&sender, submission)).collect();
                 let (posted, position) = self.engine.write(|commit| {
-                    let posted = posting::post(commit, &requests)?;
-                    let has_effect =
-                        posted.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Posted(_)));
-                    if let Some(digest) = unrecorded.take_if(|_| has_effect) {
-                        let_in(commit, &sender, &digest)?;
-                    }
+                    let began_at = commit.position();
+                    let mut posted = posting::post(commit, &requests)?;
+                    admission.review(commit, &sender, began_at, &batch, &mut posted.outcomes)?;
                     Ok((posted, commit.position()))
                 })?;
                 self.indexer.keep_up_in_bulk(position);

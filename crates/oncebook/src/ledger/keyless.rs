@@ -3,6 +3,8 @@
 //! A row's key is its identity and the number of its occurrence in the file. So the same file adds
 //! nothing the second time, in any order, and true twins stay two.
 
+use std::ops::RangeInclusive;
+
 use foldhash::HashMap;
 use jiff::civil::Date;
 use oncebook_core::entry::NewEntry;
@@ -12,7 +14,7 @@ use oncebook_core::text::quoted;
 use oncebook_store::{Rows, Transaction, values};
 
 use super::keys::find_keys;
-use super::posting::{Sender, Submission};
+use super::posting::{Outcome, Sender, Submission};
 use super::tables::POSTED_FILE;
 use crate::Result;
 use crate::book::Commit;
@@ -33,6 +35,15 @@ pub(super) struct KeylessRows {
     sum: u128,
 }
 
+/// The terms on which a file's keyless rows are let in.
+#[derive(Debug)]
+pub(super) struct Admission {
+    /// The same for the same rows in any order.
+    digest: Hash,
+    allows_overlap: bool,
+    must_be_recorded: bool,
+}
+
 /// Hands out keys as the file is read again.
 #[derive(Debug)]
 pub(super) struct DerivedKeys(HashMap<Identity, u32>);
@@ -49,13 +60,13 @@ impl KeylessRows {
     }
 
     /// Refuses a new file that repeats only some of its keyless rows: that may be an overlap, or a
-    /// second till with a few identical sales. Returns the file's digest if it is not on record.
+    /// second till with a few identical sales.
     pub fn judge(
         &self,
         sql: &mut Transaction<'_>,
         scope: &Scope,
         allow_overlap: bool,
-    ) -> Result<Option<Hash>> {
+    ) -> Result<Admission> {
         let rows = self.rows;
         if rows > MAX_KEYLESS_ROWS {
             let detail = format!(
@@ -67,12 +78,15 @@ impl KeylessRows {
             .number(rows as i64)
             .bytes(&self.sum.to_be_bytes())
             .finish();
-        if rows == 0 || is_on_record(sql, scope, &digest)? {
-            return Ok(None);
-        }
-        let Some(scope_id) = scope.find(sql)?.filter(|_| !allow_overlap) else {
-            return Ok(Some(digest));
+        let earlier_runs = runs_of(sql, scope, &digest)?;
+        let is_allowed = earlier_runs.iter().any(|(_, is_allowed)| *is_allowed);
+        let admission = Admission {
+            digest,
+            allows_overlap: allow_overlap || is_allowed,
+            must_be_recorded: allow_overlap && !is_allowed && rows > 0,
         };
+        let is_new = rows > 0 && earlier_runs.is_empty() && !allow_overlap;
+        let Some(scope_id) = scope.find(sql)?.filter(|_| is_new) else { return Ok(admission) };
 
         let (mut known, mut known_sum) = (0, 0_u128);
         let mut keys = self
@@ -90,7 +104,7 @@ impl KeylessRows {
             })?;
         }
         if known == 0 || known == rows && known_sum == self.sum {
-            return Ok(Some(digest));
+            return Ok(Admission { allows_overlap: known > 0, ..admission });
         }
         Err(Code::AmbiguousOverlap
             .because(format!(
@@ -120,24 +134,69 @@ impl DerivedKeys {
     }
 }
 
-/// Puts a file on record, in the commit of its first effect, so that a rerun resumes it.
-pub(super) fn let_in(commit: &mut Commit<'_>, sender: &Sender, digest: &Hash) -> Result<()> {
-    if is_on_record(&mut commit.sql, &sender.scope, digest)? {
-        return Ok(());
+impl Admission {
+    /// To be called in each commit of the file, with the position at which that began. It puts the
+    /// batch on record as this file's, and refuses a row that another file has posted meanwhile.
+    pub fn review(
+        &mut self,
+        commit: &mut Commit<'_>,
+        sender: &Sender,
+        began_at: i64,
+        batch: &[(u64, Submission)],
+        outcomes: &mut [Outcome],
+    ) -> Result<()> {
+        let mut own_runs = None;
+        let mut has_effect = false;
+        for (_, outcome) in batch.iter().zip(outcomes).filter(|((_, row), _)| row.key_is_derived) {
+            match *outcome {
+                Outcome::Posted(_) => has_effect = true,
+                Outcome::Repeat(position) if !self.allows_overlap => {
+                    let runs = match &own_runs {
+                        Some(runs) => runs,
+                        None => {
+                            own_runs.insert(runs_of(&mut commit.sql, &sender.scope, &self.digest)?)
+                        }
+                    };
+                    if !runs.iter().any(|(positions, _)| positions.contains(&position)) {
+                        let detail = "another file of this source has posted a row like this one; if it is the same entry, \
+                            pass --allow-overlap, and if not, post it apart with a key";
+                        *outcome = Outcome::Refused {
+                            refusal: Code::AmbiguousOverlap.because(detail),
+                            replayed: false,
+                        };
+                    }
+                }
+                _ => {}
+            }
+        }
+        if !(std::mem::take(&mut self.must_be_recorded) || has_effect) {
+            return Ok(());
+        }
+        let source = sender.scope.caller.as_str();
+        let event = serde_json::json!({"source": source, "digest": hex(&self.digest), "allows_overlap": self.allows_overlap});
+        let position = commit.record(&sender.actor, "file.posted", &event)?;
+        let row = values![
+            commit.next_id(&POSTED_FILE)?,
+            position,
+            began_at + 1,
+            source,
+            &self.digest[..],
+            self.allows_overlap
+        ];
+        commit.append(&Rows::one(&POSTED_FILE, row))
     }
-    let source = sender.scope.caller.as_str();
-    let position = commit.record(
-        &sender.actor,
-        "file.accepted",
-        &serde_json::json!({"source": source, "digest": hex(digest)}),
-    )?;
-    let id = commit.next_id(&POSTED_FILE)?;
-    commit.append(&Rows::one(&POSTED_FILE, values![id, position, source, &digest[..]]))
 }
 
-fn is_on_record(sql: &mut Transaction<'_>, scope: &Scope, digest: &Hash) -> Result<bool> {
-    let find = "SELECT id FROM posted_file WHERE source = ?1 AND digest = ?2";
-    Ok(sql.number(find, &values![scope.caller.as_str(), &digest[..]])?.is_some())
+/// The positions that each commit of a file took, and whether overlap was allowed then.
+fn runs_of(
+    sql: &mut Transaction<'_>,
+    scope: &Scope,
+    digest: &Hash,
+) -> Result<Vec<(RangeInclusive<i64>, bool)>> {
+    let find = "SELECT first_position, position, allows_overlap FROM posted_file WHERE source = ?1 AND digest = ?2";
+    Ok(sql.all(find, &values![scope.caller.as_str(), &digest[..]], |row| {
+        Ok((row.get(0)?..=row.get(1)?, row.get(2)?))
+    })?)
 }
 
 fn identity(entry: &NewEntry) -> Identity {

@@ -33,14 +33,17 @@ CREATE TABLE posting (
   version {int} NOT NULL
 ) {strict};
 
--- The files with keyless rows that have been let in, so that one can be resumed.
+-- Which positions a file with keyless rows took, so that a rerun can tell its own rows from
+-- another file's that look alike.
 CREATE TABLE posted_file (
   id {key},
   position {int} NOT NULL,
+  first_position {int} NOT NULL,
   source {text} NOT NULL,
   digest {bytes} NOT NULL,
-  UNIQUE (source, digest)
+  allows_overlap {int} NOT NULL
 ) {strict};
+CREATE INDEX posted_file_by_digest ON posted_file (source, digest);
 
 -- Not history: the sum and the count of each account's postings.
 CREATE TABLE balance (

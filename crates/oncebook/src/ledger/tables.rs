@@ -50,7 +50,14 @@ pub(crate) static POSTING: Table = Table {
 
 pub(crate) static POSTED_FILE: Table = Table {
     name: "posted_file",
-    columns: &[("id", Int), ("position", Int), ("source", Text), ("digest", Bytes)],
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("first_position", Int),
+        ("source", Text),
+        ("digest", Bytes),
+        ("allows_overlap", Int),
+    ],
 };
 
 pub(super) static BALANCE: Table =

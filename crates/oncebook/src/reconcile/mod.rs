@@ -150,9 +150,10 @@ impl Plan {
         let mut matching = match_items(items, as_of, request.window_days);
         matching.open.sort_unstable_by_key(|(at, _)| (items[*at].on, *at));
 
-        let origin = format!("{} against {:?} {bank_account}", account.name, request.source)
-            .trim_end()
-            .to_owned();
+        let origin_of = |ledger: &str| {
+            format!("{ledger} against {:?} {bank_account}", request.source).trim_end().to_owned()
+        };
+        let origin = origin_of(account.name.as_str());
         let open_breaks = breaks::open_in(sql, BREAK_KIND, &origin)?;
         let subject = |at: usize| -> Text {
             let table = if items[at].side == Side::Left { "posting" } else { "statement_line" };
@@ -169,6 +170,16 @@ impl Plan {
                 steps.extend(open_breaks.get(&subject(at)).map(closing));
             }
         }
+        // Only a match shows which of two ledger accounts was the mistake.
+        for mistaken in sides.mistaken.iter().filter(|_| !matching.pairs.is_empty()) {
+            let open = breaks::open_in(sql, BREAK_KIND, &origin_of(mistaken))?.into_values();
+            steps.extend(open.map(|(break_id, class)| Step {
+                break_id,
+                class,
+                closed_because: Some("wrong_account"),
+            }));
+        }
+        steps.sort_unstable_by_key(|step| step.break_id);
         let (mut timing, mut broken) = (Vec::new(), Vec::new());
         for (at, class) in matching.open {
             let (item, name) = (&items[at], Text::from(class.to_string()));

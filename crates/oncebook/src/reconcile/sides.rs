@@ -21,6 +21,8 @@ pub(super) struct Sides {
     pub reconciliation_id: Option<i64>,
     pub account: AccountState,
     pub bank_account: Text,
+    /// Other ledger accounts that were tried against this bank account, and matched nothing.
+    pub mistaken: Vec<Text>,
     pub items: Vec<Item>,
     /// For each item, the id of its posting or statement line, and its description.
     pub records: Vec<(i64, Text)>,
@@ -44,6 +46,8 @@ impl Sides {
         )?;
         let reconciliation_id =
             earlier.iter().find(|(name, _)| *name == bank_account).map(|(_, id)| *id);
+
+        let mistaken = other_accounts(sql, request, &account, &bank_account)?;
 
         let mut settled = HashSet::default();
         sql.for_each(
@@ -103,8 +107,33 @@ impl Sides {
                 );
             }
         }
-        Ok(Self { reconciliation_id, account, bank_account, items, records })
+        Ok(Self { reconciliation_id, account, bank_account, mistaken, items, records })
     }
+}
+
+/// A line that matched in two ledger accounts would prove twice the money that there is.
+fn other_accounts(
+    sql: &mut Transaction<'_>,
+    request: &ReconcileRequest,
+    account: &AccountState,
+    bank_account: &str,
+) -> Result<Vec<Text>> {
+    let others = "SELECT a.name, (SELECT 1 FROM match_item WHERE reconciliation_id = r.id LIMIT 1)
+        FROM reconciliation r JOIN account a ON a.id = r.account_id
+        WHERE r.source = ?1 AND r.bank_account = ?2 AND a.currency = ?3 AND a.id <> ?4";
+    let others = sql.all(
+        others,
+        &values![request.source.as_str(), bank_account, account.currency.code(), account.id],
+        |row| Ok((Text::from(row.text(0)?), row.get::<Option<bool>>(1)?.is_some())),
+    )?;
+    if let Some((name, _)) = others.iter().find(|(_, has_matches)| *has_matches) {
+        let detail = format!(
+            "the lines of the source {} are matched with {name}; reconcile that account",
+            quoted(&request.source)
+        );
+        return Err(Code::BankAccountTaken.because(detail).into());
+    }
+    Ok(others.into_iter().map(|(name, _)| name).collect())
 }
 
 fn choose_bank_account(

@@ -133,6 +133,35 @@ on_both_stores!(
         );
     }
 
+    fn a_rerun_tells_its_own_keyless_rows_from_another_files(place: &Place) {
+        let book = shop(place);
+        let files = [5, 6].map(|day| {
+            format!(
+                "{ENTRY_HEADER}\n,2027-01-0{day},assets:bank,income:sales,1,EUR,,\n{}",
+                keyless(4, "")
+            )
+        });
+        let post = |file: usize, open_accounts, allow_overlap| {
+            let (report, refused) = post_with(
+                &book,
+                place,
+                &files[file],
+                PostOptions { open_accounts, allow_overlap, ..PostOptions::default() },
+            )
+            .unwrap();
+            (report.posted, refused.first().map(|row| row.refusal.code))
+        };
+        assert_eq!(
+            [post(0, false, false), post(1, false, false)],
+            [(1, Some(Code::AccountNotFound)); 2]
+        );
+        assert_eq!(
+            [post(0, true, false), post(1, true, false)],
+            [(1, None), (0, Some(Code::AmbiguousOverlap))]
+        );
+        assert_eq!([post(1, true, true), post(1, true, false)], [(0, None); 2]);
+    }
+
     fn json_lines_and_a_table_share_their_keys(place: &Place) {
         let book = book(place);
         post_rows(&book, place, &["a,2027-01-04,assets:bank,income:sales,10.00,EUR,R,"]).unwrap();

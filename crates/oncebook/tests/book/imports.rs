@@ -51,10 +51,52 @@ on_both_stores!(
     fn a_day_that_nets_to_nothing_is_not_taken_for_the_next(place: &Place) {
         let book = book(place);
         import(&book, &mt940(IBAN, 1, (4, 100), &[(4, 5), (4, -5)], 4));
+        assert_eq!(import(&book, &mt940(IBAN, 7, (4, 100), &[(4, 5)], 4)), Some([0, 1]));
         assert_eq!(
             import(&book, &mt940(IBAN, 2, (4, 100), &[(4, 5), (4, -5), (4, 30)], 4)),
             Some([1, 2])
         );
+    }
+
+    fn a_page_that_nets_to_nothing_hides_no_line_of_the_next(place: &Place) {
+        let pages = [
+            mt940(IBAN, 1, (4, 100), &[(4, 50), (4, -50)], 4),
+            mt940(IBAN, 2, (4, 100), &[(4, -50)], 4),
+            mt940(IBAN, 3, (4, 50), &[(4, -50), (4, 50)], 4),
+        ];
+        assert_eq!(import(&book(place), &pages.concat()), Some([5, 0]));
+        let other = place.another();
+        let book = book(&other);
+        assert_eq!(
+            pages.each_ref().map(|page| import(&book, page)),
+            [Some([2, 0]), Some([1, 0]), Some([2, 0])]
+        );
+    }
+
+    fn the_same_bytes_read_in_another_way_are_refused(place: &Place) {
+        let book = book(place);
+        let import_as = |order| {
+            let options = ReadOptions { date_order: Some(order), ..ReadOptions::default() };
+            book.imports().import(
+                &me(),
+                "bank",
+                "f".as_ref(),
+                b"date,amount,currency\n03/04/2027,5,EUR",
+                &options,
+            )
+        };
+        import_as(DateOrder::DayFirst).unwrap();
+        assert_eq!(refusal(import_as(DateOrder::MonthFirst)).code, Code::ReadDifferently);
+    }
+
+    fn a_daily_statement_and_a_table_of_its_day_never_add_up(place: &Place) {
+        let (batch, parts) =
+            (mt940(IBAN, 1, (5, 1000), &[(5, -300)], 5), table(&["05,-100,,", "05,-200,,"]));
+        for (first, second) in [(&batch, &parts), (&parts, &batch)] {
+            let place = place.another();
+            let book = book(&place);
+            assert!(import(&book, first).is_some() && import(&book, second).is_none());
+        }
     }
 
     fn files_of_any_split_and_order_give_the_lines_of_one_clean_import(place: &Place) {
@@ -108,7 +150,21 @@ on_both_stores!(
         assert_eq!(import(&book, &table(&["05,2,,", "06,3.30,INV-3,"])), None);
         import(&book, &mt940(IBAN, 1, (10, 100), &[(10, 5)], 10));
         assert_eq!(import(&book, &mt940(IBAN, 1, (10, 100), &[(10, 6)], 10)), None);
-        assert_eq!(place.count("statement_line"), 4);
+        import(&book, &mt940(IBAN, 2, (12, 105), &[(12, 4)], 12).replace("NONREF", "OLD"));
+        assert_eq!(
+            import(
+                &book,
+                &mt940(IBAN, 3, (10, 100), &[(10, 5), (12, 4)], 12)
+                    .replace("4,NTRFNONREF", "4,NTRFNEW")
+            ),
+            None
+        );
+        let named = |name: &str| table(&[20, 21, 22].map(|day| format!("{day},1,,{name}")));
+        assert_eq!(
+            [import(&book, &named("EXAMPLE SARL")), import(&book, &named("Example"))],
+            [Some([3, 0]), None]
+        );
+        assert_eq!(place.count("statement_line"), 8);
     }
 
     fn a_second_format_is_compared_with_the_first(place: &Place) {
@@ -127,7 +183,11 @@ on_both_stores!(
         let [first, second] =
             ["11111111", "22222222"].map(|account| mt940(account, 1, (4, 0), &[(4, 5)], 4));
         assert_eq!(import(&book, &(first.clone() + &second)), Some([2, 0]));
-        assert_eq!(refusal(import_into(&book, "other", &first)).code, Code::BankAccountTaken);
+        assert_eq!(
+            refusal(import_into(&book, "other", &first.replace("11111111", "NL00BANK0011111111")))
+                .code,
+            Code::BankAccountTaken
+        );
         assert_eq!(
             refusal(import_into(&book, "bank", &table(&["04,5,,"]))).code,
             Code::AmbiguousBankAccount

@@ -89,6 +89,19 @@ on_both_stores!(
         );
     }
 
+    fn a_bank_account_is_matched_with_one_ledger_account(place: &Place) {
+        let book = book(place);
+        receive(&book, place, &["a,04,10,A"]);
+        import_into(&book, "bank", &table(&["04,10,A,"])).unwrap();
+        let mistaken = || {
+            book.reconciliations()
+                .run(&me(), &ReconcileRequest { account: name("income:sales"), ..request(29) })
+        };
+        assert_eq!(mistaken().unwrap().breaks, 2);
+        assert_eq!((reconcile(&book, 29), breaks(&book)), ([1, 1, 0, 0], vec![]));
+        assert_eq!(refusal(mistaken()).code, Code::BankAccountTaken);
+    }
+
     fn a_source_that_is_unknown_or_unclear_is_never_all_clear(place: &Place) {
         let book = shop(place);
         let run = |bank_account: Option<&str>| {
