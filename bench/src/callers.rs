@@ -2,10 +2,10 @@ use std::time::Instant;
 
 use clap::Args;
 use fastrand::Rng;
-use oncebook::{Actor, NewAccount, NewEntry};
+use oncebook::{Actor, NewEntry, Verify};
 
 use crate::Result;
-use crate::journal::{ACCOUNTS, Transfer, account, euros, key};
+use crate::journal::{Transfer, account, euros, key, open_accounts};
 use crate::stage::{Stage, report_latency};
 
 /// Post through the library from many threads, each waiting for one entry at a time
@@ -22,11 +22,8 @@ pub struct Callers {
 impl Callers {
     pub fn run(self, stage: &Stage, dice: &mut Rng) -> Result {
         let Self { entries, callers, random_keys } = self;
-        let (book, actor) = (stage.open()?, Actor::named("bench")?);
-        for number in 0..ACCOUNTS {
-            book.ledger()
-                .open_account(&actor, &NewAccount::new(account(number), "EUR".parse()?))?;
-        }
+        let (book, actor) = (stage.open()?, Actor::service("bench")?);
+        open_accounts(&book)?;
         let call = |first: usize, mut dice: Rng| {
             let timed = (first..entries).step_by(callers).map(|number| {
                 let Transfer { debit, credit, cents, .. } =
@@ -38,7 +35,7 @@ impl Callers {
                     euros(cents),
                 );
                 let started = Instant::now();
-                book.ledger().post(&actor, entry).map(|_| started.elapsed())
+                book.post(&actor, entry).map(|_| started.elapsed())
             });
             timed.collect::<oncebook::Result<Vec<_>>>()
         };
@@ -60,7 +57,7 @@ impl Callers {
             entries as f64 / started.elapsed().as_secs_f64()
         );
         report_latency("one post", took.concat());
-        let verification = book.verify(None)?;
+        let verification = book.query(&actor, &Verify::default())?;
         assert!(verification.ok && verification.entries == entries as u64);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jiff::ToSpan;
 use jiff::civil::{Date, date};
-use oncebook::{AccountName, Decimal};
+use oncebook::{AccountName, Actor, Book, Call, Decimal, OpenAccount};
 
 pub const ACCOUNTS: usize = 10_000;
 
@@ -29,6 +29,14 @@ pub fn day_of(number: usize, total: usize) -> Date {
 
 pub fn account(number: usize) -> AccountName {
     format!("assets:customer:{number}").parse().expect("the name is valid")
+}
+
+pub fn open_accounts(book: &Book) -> crate::Result {
+    let actor = Actor::service("bench")?;
+    for number in 0..ACCOUNTS {
+        book.execute(Call::by(&actor), &OpenAccount::new(account(number), "EUR".parse()?))?;
+    }
+    Ok(())
 }
 
 pub fn euros(cents: i64) -> Decimal {

@@ -3,9 +3,11 @@
 #![allow(clippy::float_arithmetic, reason = "these are timings, not money")]
 
 mod callers;
+mod http;
 mod journal;
 mod post;
 mod reconcile;
+mod served;
 mod stage;
 
 use clap::{Parser, Subcommand};
@@ -32,6 +34,7 @@ struct Arguments {
 enum Benchmark {
     Post(post::Post),
     Callers(callers::Callers),
+    Http(http::Http),
     Reconcile(reconcile::Reconcile),
 }
 
@@ -43,6 +46,7 @@ fn main() -> Result {
     match benchmark {
         Benchmark::Post(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Callers(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Http(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
     }
 }

@@ -3,10 +3,12 @@ use std::io::{BufWriter, Write};
 
 use clap::Args;
 use fastrand::Rng;
-use oncebook::{AsOf, EntryQuery};
+use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::Result;
 use crate::journal::{ACCOUNTS, Transfer, account, day_of, euros, key};
+use crate::served::{Served, runtime};
 use crate::stage::{Stage, sample};
 
 /// Post a file, post it again, read the book, and verify it
@@ -41,31 +43,61 @@ impl Post {
         }
         file.into_inner()?.sync_all()?;
 
-        for (what, counted) in [("post", "posted"), ("post again", "repeats")] {
+        let post = |what, counted| -> Result<Timestamp> {
             let run = stage.run(&["post", "entries.csv", "--open-accounts"])?;
             assert_eq!(run.reply[counted], entries);
             run.report(what, entries);
-        }
+            Ok(Timestamp::now())
+        };
+        let (began, ended) = (Timestamp::now(), post("post", "posted")?);
+        post("post again", "repeats")?;
         if let Some(bytes) = stage.bytes_on_disk() {
             println!("{:<34}{:>8} bytes an entry", "on disk", bytes / entries as u64);
         }
 
-        let book = stage.open()?;
-        let dated = AsOf { effective_on: Some(midyear), known_at: None };
-        sample("dated balance, library", 500, || {
+        let (server, runtime) = (Served::start(stage)?, runtime()?);
+        let mut link = runtime.block_on(server.connect())?;
+        let mut get = |path: String| -> Result<Value> {
+            Ok(serde_json::from_str(runtime.block_on(link.call(
+                &format!("GET /v1/{path}"),
+                "-",
+                "",
+            ))?)?)
+        };
+        sample("current balance, HTTP", 500, || {
+            get(format!("accounts/{}", account(dice.usize(..ACCOUNTS)))).map(drop)
+        })?;
+        sample("dated balance, HTTP", 500, || {
             let number = dice.usize(..ACCOUNTS);
-            let found = book.ledger().balances(account(number).as_str(), dated)?;
             assert_eq!(
-                found.first().map_or(euros(0), |account| account.balance),
-                euros(at_midyear[number])
+                get(format!("accounts/{}?effective_on={midyear}", account(number)))?["balance"],
+                euros(at_midyear[number]).to_string()
             );
             Ok(())
         })?;
-        sample("look-up by reference, library", 500, || {
-            let reference = Some(format!("INV-{}", dice.usize(..entries)));
+        sample("balance on both clocks, HTTP", 500, || {
+            let known_at = began + (ended.duration_since(began) / 1000) * dice.i32(0..1000);
+            get(format!(
+                "accounts/{}?effective_on={midyear}&known_at={known_at}",
+                account(dice.usize(..ACCOUNTS))
+            ))
+            .map(drop)
+        })?;
+        sample("page of a statement, HTTP", 500, || {
+            let number = dice.usize(..ACCOUNTS);
+            let page = get(format!(
+                "accounts/{}/statement?from={}",
+                account(number),
+                midyear.tomorrow()?
+            ))?;
+            assert_eq!(page["opening_balance"], euros(at_midyear[number]).to_string());
+            Ok(())
+        })?;
+        sample("look-up by reference, HTTP", 500, || {
+            let reference = format!("INV-{}", dice.usize(..entries));
             assert_eq!(
-                book.ledger().entries(&EntryQuery { reference, ..EntryQuery::default() })?.len(),
-                1
+                get(format!("entries?reference={reference}"))?["items"][0]["reference"],
+                reference
             );
             Ok(())
         })?;
@@ -74,7 +106,7 @@ impl Post {
             stage.run(&["balance", name.as_str(), "--effective-on", &day]).map(drop)
         })?;
         sample("look-up by reference, command", 20, || {
-            stage.run(&["entries", "--reference", "INV-7"]).map(drop)
+            stage.run(&["entry", "list", "--reference", "INV-7"]).map(drop)
         })?;
         sample("all dated balances, command", 5, || {
             stage.run(&["balance", "--effective-on", &day]).map(drop)

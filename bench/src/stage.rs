@@ -49,7 +49,11 @@ impl Stage {
     pub fn command(&self, arguments: &[&str]) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name("oncebook"));
         command.env("ONCEBOOK_DB", &self.db).env("ONCEBOOK_BOOK", &self.schema);
-        command.arg("--json").args(arguments).current_dir(self.folder.path());
+        command
+            .env("ONCEBOOK_LOG", "warn")
+            .arg("--json")
+            .args(arguments)
+            .current_dir(self.folder.path());
         Ok(command)
     }
 

@@ -1,11 +1,17 @@
 //! Options that several commands share.
 
-use clap::Args;
-use oncebook::{
-    Actor, Book, Currency, DateOrder, DebitSign, DecimalMark, Encoding, Location, ReadOptions,
-};
+use std::path::{Path, PathBuf};
 
-use crate::failure::Outcome;
+use clap::Args;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use oncebook::{
+    Actor, Config, CurrencyCode, DateOrder, DebitSign, DecimalMark, Encoding, Location,
+    ReadOptions, parse_date, parse_instant,
+};
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
+use crate::failure::{Outcome, invalid};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Options for every command")]
@@ -20,16 +26,13 @@ pub struct Global {
         default_value = "oncebook.db"
     )]
     pub db: String,
-    /// The book's schema in PostgreSQL
-    #[arg(
-        long,
-        global = true,
-        value_name = "NAME",
-        env = "ONCEBOOK_BOOK",
-        default_value = "oncebook"
-    )]
-    pub book: String,
-    /// Who is acting, for the record [default: the system user]
+    /// The book's schema in PostgreSQL [env: ONCEBOOK_BOOK] [default: oncebook]
+    #[arg(long, global = true, value_name = "NAME")]
+    book: Option<String>,
+    /// Units, templates, the calendar and approvals [default: oncebook.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The person who is acting, unless ONCEBOOK_TOKEN says who [default: the system user]
     #[arg(long = "as", global = true, value_name = "NAME")]
     pub actor: Option<String>,
     /// Print one JSON value instead of text for people
@@ -39,16 +42,57 @@ pub struct Global {
 
 impl Global {
     pub fn location(&self) -> Outcome<Location> {
-        Ok(Location::parse(&self.db, &self.book)?)
+        let schema = self.book.clone().or_else(|| std::env::var("ONCEBOOK_BOOK").ok());
+        let location = Location::parse(&self.db, schema.as_deref().unwrap_or("oncebook"))?;
+        if self.book.is_some() && location.is_a_file() {
+            return Err(invalid(
+                "a SQLite file holds one book; name another file with --db instead of --book",
+            ));
+        }
+        Ok(location)
     }
 
-    pub fn open(&self) -> Outcome<Book> {
-        Ok(Book::open(&self.location()?)?)
+    pub fn claimed_actor(&self) -> Outcome<Actor> {
+        Ok(self.actor.as_deref().map_or_else(Actor::system_user, Actor::person)?)
     }
 
-    pub fn actor(&self) -> Outcome<Actor> {
-        Ok(self.actor.as_deref().map_or_else(|| Ok(Actor::system_user()), Actor::named)?)
+    pub fn config(&self) -> Outcome<Option<Config>> {
+        let usual = Some(Path::new("oncebook.toml")).filter(|path| path.exists());
+        Ok(self.config.as_deref().or(usual).map(oncebook::read_config).transpose()?)
     }
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Once {
+    /// An idempotency key: a repeat under it gets the first outcome
+    #[arg(long)]
+    pub key: Option<String>,
+    /// Show what would happen, and keep nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Paging {
+    /// The most to show
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: Option<u32>,
+    /// Go on from where an earlier list stopped
+    #[arg(long, value_name = "CURSOR")]
+    pub after: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Span {
+    /// The first effective date
+    #[arg(long, value_name = "DATE", value_parser = parse_date)]
+    pub from: Option<Date>,
+    /// The last effective date
+    #[arg(long, value_name = "DATE", value_parser = parse_date)]
+    pub to: Option<Date>,
+    /// Only what had been recorded at this instant, such as 2027-01-04T09:00:00Z
+    #[arg(long, value_name = "INSTANT", value_parser = parse_instant)]
+    pub known_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Args)]
@@ -56,15 +100,15 @@ impl Global {
 pub struct Reading {
     /// The currency of amounts whose row names none
     #[arg(long, value_name = "CODE")]
-    currency: Option<Currency>,
+    currency: Option<CurrencyCode>,
     /// How to read 03/04/2027, if no other date in the file shows it
-    #[arg(long, value_name = "dmy|mdy")]
+    #[arg(long, value_name = "dmy|mdy", value_parser = named::<DateOrder>)]
     date_order: Option<DateOrder>,
     /// How to read 1,234 and 1.234, if no other amount in the file shows it
-    #[arg(long, value_name = "point|comma")]
+    #[arg(long, value_name = "point|comma", value_parser = named::<DecimalMark>)]
     decimal_mark: Option<DecimalMark>,
     /// How a statement's debit column writes money out, if it has both signs
-    #[arg(long, value_name = "positive|negative")]
+    #[arg(long, value_name = "positive|negative", value_parser = named::<DebitSign>)]
     debit_sign: Option<DebitSign>,
     /// The file's encoding, such as windows-1252 [default: detected]
     #[arg(long, value_name = "NAME")]
@@ -73,6 +117,16 @@ pub struct Reading {
 
 impl From<Reading> for ReadOptions {
     fn from(Reading { currency, date_order, decimal_mark, debit_sign, encoding }: Reading) -> Self {
-        Self { currency, date_order, decimal_mark, debit_sign, encoding }
+        Self { currency, date_order, decimal_mark, debit_sign, encoding, units: Vec::new() }
     }
+}
+
+/// One of the library's choices, by the name that it has in JSON.
+pub fn named<T: DeserializeOwned>(name: &str) -> Result<T, serde::de::value::Error> {
+    T::deserialize(name.into_deserializer())
+}
+
+/// `assets:` is as good a prefix as `assets`.
+pub fn prefix(text: &str) -> Result<oncebook::AccountName, oncebook::Refusal> {
+    text.trim_end_matches(':').parse()
 }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 
 use comfy_table::{CellAlignment, presets};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::options::Global;
 
@@ -29,24 +30,65 @@ impl Global {
     }
 }
 
-/// Columns whose heading starts with `>` are aligned to the right.
-pub fn table<const N: usize>(
+/// A table of these fields of each item. A field whose name starts with `>` is aligned to the right.
+pub fn table(
     out: &mut dyn Write,
-    headings: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+    fields: &[&str],
+    items: impl IntoIterator<Item = impl Serialize>,
 ) -> io::Result<()> {
+    let names: Vec<&str> = fields.iter().map(|field| field.trim_start_matches('>')).collect();
     let mut table = comfy_table::Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .set_header(headings.map(|heading| heading.trim_start_matches('>')));
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell.replace('\n', " ")))));
-    for (column, heading) in table.column_iter_mut().zip(headings) {
+    table.load_style(presets::NOTHING).set_header(&names);
+    for item in items.into_iter().map(|item| json!(item)) {
+        table.add_row(names.iter().map(|name| cell(&item[name])));
+    }
+    if table.is_empty() {
+        return writeln!(out, "None.");
+    }
+    for (column, field) in table.column_iter_mut().zip(fields) {
         column.set_padding((0, 1));
-        if heading.starts_with('>') {
+        if field.starts_with('>') {
             column.set_cell_alignment(CellAlignment::Right);
         }
     }
     writeln!(out, "{}", table.trim_fmt())
+}
+
+/// A line for each field that has something to say, with postings and history as tables.
+pub fn record(out: &mut dyn Write, reply: &impl Serialize) -> io::Result<()> {
+    let Value::Object(mut fields) = json!(reply) else { return Ok(()) };
+    fields.retain(|_, value| !cell(value).is_empty());
+    let width = fields.keys().map(String::len).max().unwrap_or(0);
+    let mut tables = Vec::new();
+    for (name, value) in &fields {
+        match (name.as_str(), value.as_array()) {
+            ("postings" | "remaining", Some(rows)) => {
+                tables.push((name, &["account", ">debit", ">credit", "currency"][..], rows))
+            }
+            ("history", Some(rows)) => tables.push((name, &["at", "transition", "by"][..], rows)),
+            _ => writeln!(out, "{name:width$}  {}", cell(value))?,
+        }
+    }
+    tables.into_iter().try_for_each(|(name, fields, rows)| {
+        writeln!(out, "{name}:").and_then(|()| table(out, fields, rows))
+    })
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null | Value::Bool(false) => String::new(),
+        Value::Bool(true) => "yes".into(),
+        Value::String(text) => printable(text).replace('\n', " "),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        Value::Object(fields) if fields.is_empty() => String::new(),
+        other => printable(&other.to_string()),
+    }
+}
+
+pub fn note_more(next: Option<&str>) {
+    if let Some(cursor) = next {
+        warn(format_args!("note: there is more; add --after {cursor}"));
+    }
 }
 
 pub fn warn(message: impl Display) {
@@ -63,11 +105,6 @@ pub fn note_unused(columns: &[String]) {
 /// Text from a file must not be able to steer the terminal.
 pub fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\n', " ")
-}
-
-/// Nothing for `None`.
-pub fn cell(value: Option<impl Display>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// `1 repeat`, `2 repeats`.

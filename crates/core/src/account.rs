@@ -13,7 +13,9 @@ use crate::text::{Text, check_name, quoted};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AccountName(Text);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum AccountType {
     Assets,
@@ -22,6 +24,20 @@ pub enum AccountType {
     Income,
     Expenses,
 }
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum AccountStatus {
+    #[default]
+    Open,
+    /// Nothing can be posted or reserved, in or out.
+    Frozen,
+    Closed,
+}
+
+crate::display_as_serialized!(AccountType, AccountStatus);
 
 impl AccountType {
     fn of(name: &str) -> Option<Self> {
@@ -50,6 +66,20 @@ impl AccountName {
         &self.0
     }
 
+    /// Whether this is `parent`, or lies under it.
+    pub fn is_within(&self, parent: &Self) -> bool {
+        self.0
+            .strip_prefix(parent.as_str())
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+    }
+
+    /// The name cut to its first `depth` segments, of which there is at least one.
+    pub fn at_depth(&self, depth: usize) -> Self {
+        let end =
+            self.0.match_indices(':').nth(depth.max(1) - 1).map_or(self.0.len(), |(at, _)| at);
+        Self(self.0[..end].into())
+    }
+
     pub fn account_type(&self) -> AccountType {
         AccountType::of(&self.0).expect("a name starts with its type")
     }
@@ -67,6 +97,12 @@ impl FromStr for AccountName {
             "has no type; start it with assets:, liabilities:, equity:, income: or expenses:"
         } else if name.as_bytes().split(|byte| *byte == b':').any(loose) {
             "has an empty segment or a space beside a colon; write it as assets:bank"
+        } else if name.contains("  ")
+            || !name.is_ascii()
+                && name.contains(|letter: char| letter != ' ' && letter.is_whitespace())
+        {
+            // It would look like another name, and ends a name in an exported journal.
+            "has a double or an unusual space; use single spaces"
         } else {
             return Ok(Self(name));
         };
@@ -80,7 +116,11 @@ impl fmt::Display for AccountName {
     }
 }
 
-crate::serde_as_text!(AccountName, "an account name, such as \"assets:bank\"");
+crate::serde_as_text!(
+    AccountName,
+    "an account name, such as \"assets:bank\"",
+    "^(assets|liabilities|equity|income|expenses)(:[^:]+)*$"
+);
 
 #[cfg(test)]
 mod tests {

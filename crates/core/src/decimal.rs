@@ -25,6 +25,8 @@ pub struct Decimal {
 }
 
 impl Decimal {
+    pub const ZERO: Self = Self { units: 0, scale: 0 };
+
     /// # Panics
     /// If `scale` exceeds [`MAX_DECIMALS`].
     pub fn new(units: i128, scale: u8) -> Self {
@@ -62,6 +64,23 @@ impl Decimal {
         }
         let (units, own_scale) = self.normalized();
         units.checked_mul(10_i128.checked_pow(scale.checked_sub(own_scale)?.into())?)
+    }
+
+    /// The product of two numbers that are not negative, in units of 10^-`scale`, rounded half to
+    /// even. `None` if it overflows.
+    pub fn times(self, other: Self, scale: u8) -> Option<i128> {
+        let ((a, a_scale), (b, b_scale)) = (self.normalized(), other.normalized());
+        let product = a.checked_mul(b)?;
+        match (a_scale + b_scale).checked_sub(scale) {
+            Some(excess) => Some(divide_half_even(product, 10_i128.checked_pow(excess.into())?)),
+            None => product.checked_mul(10_i128.pow((scale - a_scale - b_scale).into())),
+        }
+    }
+
+    /// `None` if it overflows.
+    pub fn plus(self, other: Self) -> Option<Self> {
+        let scale = self.scale.max(other.scale);
+        Some(Self { units: self.at_scale(scale)?.checked_add(other.at_scale(scale)?)?, scale })
     }
 
     pub fn is_positive(self) -> bool {
@@ -126,7 +145,57 @@ impl fmt::Display for Decimal {
     }
 }
 
-crate::serde_as_text!(Decimal, "a decimal number in quotes, such as \"10.00\"");
+crate::serde_as_text!(
+    Decimal,
+    "a decimal number in quotes, such as \"10.00\"",
+    r"^-?[0-9]+(\.[0-9]+)?$"
+);
+
+/// A number in a request, never below zero. Only its value counts: `10.0` and `10.00` are one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Amount(Decimal);
+
+impl Amount {
+    /// Drops the sign.
+    pub fn of(number: Decimal) -> Self {
+        let (units, scale) = number.normalized();
+        Self(Decimal::new(units.abs(), scale))
+    }
+
+    pub fn get(self) -> Decimal {
+        self.0
+    }
+}
+
+impl FromStr for Amount {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        if text.starts_with('-') {
+            return Err(Code::Invalid.because(format!(
+                "{} has a minus sign; write the amount without one",
+                quoted(text)
+            )));
+        }
+        text.parse().map(Self::of)
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+crate::serde_as_text!(Amount, "an amount in quotes, such as \"10.00\"", r"^[0-9]+(\.[0-9]+)?$");
+
+/// `numerator / denominator`, with a half going to the even neighbour. Both are above zero, or
+/// the numerator is zero.
+pub fn divide_half_even(numerator: i128, denominator: i128) -> i128 {
+    let (quotient, remainder) = (numerator / denominator, numerator % denominator);
+    let rest = denominator - remainder;
+    quotient + i128::from(remainder > rest || remainder == rest && quotient % 2 == 1)
+}
 
 #[cfg(test)]
 mod tests {
@@ -146,6 +215,12 @@ mod tests {
     fn rescaling_never_rounds() {
         let number: Decimal = "-8.850".parse().unwrap();
         assert_eq!([1, 2, 4].map(|scale| number.at_scale(scale)), [None, Some(-885), Some(-88500)]);
+    }
+
+    #[test]
+    fn a_half_rounds_to_even() {
+        let cents = |a: &str| a.parse::<Decimal>().unwrap().times("0.5".parse().unwrap(), 2);
+        assert_eq!(["0.01", "0.03", "0.05", "0.051", "7"].map(cents), [0, 2, 2, 3, 350].map(Some));
     }
 
     proptest! {

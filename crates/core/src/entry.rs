@@ -3,16 +3,20 @@
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use smallvec::SmallVec;
 
 use crate::account::AccountName;
 use crate::calendar::check_date;
-use crate::decimal::Decimal;
-use crate::money::Currency;
+use crate::compose::{Exchange, Split};
+use crate::decimal::{Amount, Decimal};
+use crate::money::CurrencyCode;
 use crate::refusal::{Code, Refusal};
 use crate::spelling::Spelling;
 use crate::text::{MAX_NAME_BYTES, MAX_PROSE_BYTES, Text, check_line, check_prose};
+use crate::wire::{OrEmpty, Strict};
 
 pub const MAX_POSTINGS: usize = 100_000;
 pub const MAX_METADATA_PAIRS: usize = 50;
@@ -23,38 +27,50 @@ pub type Metadata = BTreeMap<String, String>;
 /// Equal for two requests that mean the same, however they were written.
 pub type Fingerprint = [u8; 16];
 
-/// A request to post. Empty text means that none was given.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// A request to post. It has postings, splits and an exchange in any mix, or a template.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct NewEntry {
-    /// The idempotency key. Only a row of a file may leave it empty.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Text::is_empty")]
+    /// The idempotency key. Over HTTP, a single entry takes it from the header.
+    #[serde(with = "OrEmpty::<Text>", skip_serializing_if = "Text::is_empty")]
     pub key: Text,
-    /// The day to which the entry belongs. By default, the day on which it is posted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The day to which the entry belongs. By default, the book's business date.
+    #[serde(with = "Strict::<Option<Date>>", skip_serializing_if = "Option::is_none")]
     pub effective_on: Option<Date>,
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Text::is_empty")]
+    #[serde(with = "OrEmpty::<Text>", skip_serializing_if = "Text::is_empty")]
     pub reference: Text,
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Text::is_empty")]
+    #[serde(with = "OrEmpty::<Text>", skip_serializing_if = "Text::is_empty")]
     pub description: Text,
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(with = "OrEmpty::<Metadata>", skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
+    #[serde(skip_serializing_if = "SmallVec::is_empty")]
     pub postings: SmallVec<[NewPosting; 2]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub splits: Vec<Split>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<Box<Exchange>>,
+    /// The name of one of the book's posting templates.
+    #[serde(with = "OrEmpty::<Text>", skip_serializing_if = "Text::is_empty")]
+    pub template: Text,
+    /// What the template's placeholders stand for.
+    #[serde(with = "OrEmpty::<Metadata>", skip_serializing_if = "Metadata::is_empty")]
+    pub values: Metadata,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A debit or a credit to one account.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "PostingFields", into = "PostingFields")]
 pub struct NewPosting {
     pub account: AccountName,
     /// Positive for a debit, negative for a credit.
     pub amount: Decimal,
-    /// If given, the account must be in this currency.
-    pub currency: Option<Currency>,
+    pub currency: Option<CurrencyCode>,
+    pub expected_version: Option<i64>,
 }
 
 impl NewPosting {
     pub fn new(account: AccountName, amount: Decimal) -> Self {
-        Self { account, amount, currency: None }
+        Self { account, amount, currency: None, expected_version: None }
     }
 }
 
@@ -73,26 +89,69 @@ impl NewEntry {
         self.effective_on.map(check_date).transpose()?;
         check_prose("the reference", &self.reference, MAX_NAME_BYTES)?;
         check_prose("the description", &self.description, MAX_PROSE_BYTES)?;
-        if self.metadata.len() > MAX_METADATA_PAIRS {
-            let detail = format!("the metadata has too many pairs; keep {MAX_METADATA_PAIRS}");
-            return Err(Code::Invalid.because(detail));
-        }
-        for (name, value) in &self.metadata {
-            check_line("a metadata name", name)?;
-            check_prose("a metadata value", value, MAX_METADATA_VALUE_BYTES)?;
-        }
-        if !(2..=MAX_POSTINGS).contains(&self.postings.len()) {
-            let count = self.postings.len();
-            let detail = format!("the entry has {count} postings; give it 2 to {MAX_POSTINGS}");
-            return Err(Code::Invalid.because(detail));
-        }
-        for posting in &self.postings {
-            if posting.amount.is_zero() {
-                return Err(Code::Invalid.because("an amount is zero; leave it out"));
+        for (what, pairs) in [("metadata", &self.metadata), ("values", &self.values)] {
+            if pairs.len() > MAX_METADATA_PAIRS {
+                return Err(Code::TooLarge.because(format!(
+                    "there are too many {what}; keep {MAX_METADATA_PAIRS} pairs"
+                )));
             }
-            posting.currency.map(|currency| currency.to_minor(posting.amount)).transpose()?;
+            for (name, value) in pairs {
+                check_line("a name in the metadata or values", name)?;
+                check_prose("a text in the metadata or values", value, MAX_METADATA_VALUE_BYTES)?;
+            }
         }
-        Ok(())
+        let parts: usize = self.splits.iter().map(|split| split.among.len()).sum();
+        let count = self.postings.len() + parts + if self.exchange.is_some() { 4 } else { 0 };
+        let fault = match (self.template.is_empty(), count) {
+            (true, _) if !self.values.is_empty() => {
+                "the entry has values but no template; name one"
+            }
+            (true, 0..2) => "the entry has fewer than two postings; give it a debit and a credit",
+            (false, 1..) => "the entry has both a template and postings; give it one or the other",
+            _ => "",
+        };
+        if !fault.is_empty() {
+            return Err(Code::Invalid.because(fault));
+        }
+        if count > MAX_POSTINGS {
+            return Err(Code::TooLarge.because(format!(
+                "the entry has {count} postings; give it at most {MAX_POSTINGS}"
+            )));
+        }
+        if self.postings.iter().any(|posting| posting.amount.is_zero()) {
+            return Err(Code::Invalid.because("an amount is zero; leave it out"));
+        }
+        check_prose("the template's name", &self.template, MAX_NAME_BYTES)?;
+        self.splits.iter().try_for_each(|split| split.weights().map(drop))?;
+        self.exchange.as_deref().map_or(Ok(()), Exchange::check_form)
+    }
+
+    /// Whether its postings are all spelled out.
+    pub fn is_plain(&self) -> bool {
+        self.splits.is_empty() && self.exchange.is_none() && self.template.is_empty()
+    }
+
+    /// Whether it says more than a posted entry shows.
+    pub fn has_instructions(&self) -> bool {
+        !self.is_plain() || self.postings.iter().any(|posting| posting.expected_version.is_some())
+    }
+
+    /// The sum of the debits that it states, in whatever currencies. `None` for a template.
+    pub fn stated_debits(&self) -> Option<Decimal> {
+        let postings = self
+            .postings
+            .iter()
+            .map(|posting| posting.amount)
+            .filter(|amount| amount.is_positive());
+        let others = self
+            .splits
+            .iter()
+            .filter_map(|split| split.debit)
+            .chain(self.exchange.as_ref().map(|exchange| exchange.amount));
+        postings
+            .chain(others.map(Amount::get))
+            .try_fold(Decimal::ZERO, Decimal::plus)
+            .filter(|_| self.template.is_empty())
     }
 
     /// Covers the request before defaults are filled. A stated currency is left out: it says
@@ -127,52 +186,63 @@ impl NewEntry {
         for posting in postings {
             spelling.text(posting.account.as_str()).decimal(posting.amount);
         }
+        if self.has_instructions() {
+            let versions: Vec<_> =
+                self.postings.iter().map(|posting| posting.expected_version).collect();
+            // No text has a negative length, so this cannot be taken for what follows a plain entry.
+            spelling.number(-1).json(&json!([
+                versions,
+                self.splits,
+                self.exchange,
+                self.template,
+                self.values
+            ]));
+        }
         spelling
     }
 }
 
-/// A posting in JSON, where the side is the name of the amount.
-#[derive(Serialize, Deserialize)]
+/// A debit or a credit to one account.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PostingFields {
     account: AccountName,
     #[serde(skip_serializing_if = "Option::is_none")]
-    debit: Option<Decimal>,
+    debit: Option<Amount>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    credit: Option<Decimal>,
+    credit: Option<Amount>,
+    /// If given, the account must be in this currency.
     #[serde(skip_serializing_if = "Option::is_none")]
-    currency: Option<Currency>,
+    currency: Option<CurrencyCode>,
+    /// If given, the account must be at this version before the entry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expected_version: Option<i64>,
+}
+
+/// The one side that is given, as a debit-positive number.
+pub(crate) fn signed(debit: Option<Amount>, credit: Option<Amount>) -> Result<Decimal, Refusal> {
+    match (debit.map(Amount::get), credit.map(Amount::get)) {
+        (Some(debit), None) if debit.is_positive() => Ok(debit),
+        (None, Some(credit)) if credit.is_positive() => Ok(-credit),
+        _ => Err(Code::Invalid.because("give either a debit or a credit, above zero")),
+    }
 }
 
 impl TryFrom<PostingFields> for NewPosting {
-    type Error = &'static str;
+    type Error = Refusal;
 
-    fn try_from(fields: PostingFields) -> Result<Self, Self::Error> {
-        let amount = match (fields.debit, fields.credit) {
-            (Some(debit), None) if debit.is_positive() => debit,
-            (None, Some(credit)) if credit.is_positive() => -credit,
-            _ => return Err("a posting needs either a debit or a credit, above zero"),
-        };
-        Ok(Self { account: fields.account, amount, currency: fields.currency })
+    fn try_from(fields: PostingFields) -> Result<Self, Refusal> {
+        let PostingFields { account, debit, credit, currency, expected_version } = fields;
+        Ok(Self { account, amount: signed(debit, credit)?, currency, expected_version })
     }
 }
 
 impl From<NewPosting> for PostingFields {
-    fn from(NewPosting { account, amount, currency }: NewPosting) -> Self {
-        let (units, scale) = amount.normalized();
-        let size = Decimal::new(units.abs(), scale);
-        let (debit, credit) = ((units > 0).then_some(size), (units < 0).then_some(size));
-        Self { account, debit, credit, currency }
+    fn from(NewPosting { account, amount, currency, expected_version }: NewPosting) -> Self {
+        let [debit, credit] = [amount.is_positive(), amount.is_negative()]
+            .map(|is_side| is_side.then(|| Amount::of(amount)));
+        Self { account, debit, credit, currency, expected_version }
     }
-}
-
-/// Reads `null` as an absent value.
-fn or_default<'de, D, T>(input: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
 #[cfg(test)]

@@ -5,14 +5,20 @@
 
 pub mod account;
 pub mod calendar;
+pub mod compose;
 pub mod decimal;
 pub mod entry;
+pub mod lifecycle;
 pub mod matching;
 pub mod money;
 pub mod overlap;
 pub mod posting;
 pub mod reference;
 pub mod refusal;
+pub mod rules;
+pub mod shares;
 pub mod spelling;
 pub mod statement;
+pub mod template;
 pub mod text;
+pub mod wire;

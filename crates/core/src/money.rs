@@ -9,6 +9,70 @@ use crate::text::quoted;
 
 const MAX_CODE_BYTES: usize = 12;
 
+/// The code of an ISO 4217 currency or of a book's own unit: up to 12 capitals and digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CurrencyCode([u8; MAX_CODE_BYTES]);
+
+impl CurrencyCode {
+    /// Takes any case.
+    pub fn new(code: &str) -> Option<Self> {
+        let mut padded = [0; MAX_CODE_BYTES];
+        padded.get_mut(..code.len())?.copy_from_slice(code.as_bytes());
+        padded.make_ascii_uppercase();
+        (padded[0].is_ascii_uppercase() && code.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+            .then_some(Self(padded))
+    }
+
+    pub fn as_str(&self) -> &str {
+        let length = self.0.iter().position(|byte| *byte == 0).unwrap_or(MAX_CODE_BYTES);
+        str::from_utf8(&self.0[..length]).expect("a code is ASCII")
+    }
+
+    /// The ISO 4217 currency with this code, if it has a number of decimals. Gold has none.
+    pub fn iso(self) -> Option<Currency> {
+        Currency::new(
+            self,
+            iso_currency::Currency::from_code(self.as_str())?.exponent()?.try_into().ok()?,
+        )
+    }
+
+    /// The unit with this code among a book's own, or else in ISO 4217.
+    pub fn resolve(self, units: &[Currency]) -> Result<Currency, Refusal> {
+        units.iter().copied().find(|unit| unit.code == self).or_else(|| self.iso()).ok_or_else(|| {
+            Code::UnknownCurrency.because(format!("{self} is no currency; use an ISO 4217 code such as EUR, or define it under [units] in the config"))
+        })
+    }
+}
+
+impl FromStr for CurrencyCode {
+    type Err = Refusal;
+
+    fn from_str(code: &str) -> Result<Self, Refusal> {
+        Self::new(code).ok_or_else(|| {
+            Code::Invalid
+                .because(format!("{} is no currency; use a code such as EUR", quoted(code)))
+        })
+    }
+}
+
+impl fmt::Display for CurrencyCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for CurrencyCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+crate::serde_as_text!(
+    CurrencyCode,
+    "a currency code, such as \"EUR\"",
+    "^[A-Za-z][A-Za-z0-9]{0,11}$"
+);
+
 /// A unit of account, with the number of decimals that its amounts have.
 ///
 /// ```
@@ -19,34 +83,25 @@ const MAX_CODE_BYTES: usize = 12;
 /// assert_eq!(dinar.amount(1500).to_string(), "1.500");
 /// # Ok::<(), oncebook_core::refusal::Refusal>(())
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Currency {
-    code: [u8; MAX_CODE_BYTES],
+    pub code: CurrencyCode,
     decimals: u8,
 }
 
 impl Currency {
-    /// A currency as a book stored it, which holds even if ISO 4217 has changed since.
-    pub fn new(code: &str, decimals: u8) -> Option<Self> {
-        let plain = code.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
-        if !plain || !(1..=MAX_CODE_BYTES).contains(&code.len()) || decimals > MAX_DECIMALS {
-            return None;
-        }
-        let mut padded = [0; MAX_CODE_BYTES];
-        padded[..code.len()].copy_from_slice(code.as_bytes());
-        Some(Self { code: padded, decimals })
+    /// A book's own unit, or a currency as a book stored it, which holds if ISO 4217 changes.
+    pub fn new(code: CurrencyCode, decimals: u8) -> Option<Self> {
+        (decimals <= MAX_DECIMALS).then_some(Self { code, decimals })
     }
 
     /// The ISO 4217 currency with this code, in any case.
     pub fn iso(code: &str) -> Option<Self> {
-        let letters = <[u8; 3]>::try_from(code.as_bytes()).ok()?.map(|b| b.to_ascii_uppercase());
-        let currency = iso_currency::Currency::from_code(str::from_utf8(&letters).ok()?)?;
-        Self::new(currency.code(), currency.exponent()?.try_into().ok()?)
+        CurrencyCode::new(code)?.iso()
     }
 
     pub fn code(&self) -> &str {
-        let length = self.code.iter().position(|byte| *byte == 0).unwrap_or(MAX_CODE_BYTES);
-        str::from_utf8(&self.code[..length]).expect("a code is ASCII")
+        self.code.as_str()
     }
 
     pub fn decimals(self) -> u8 {
@@ -93,11 +148,9 @@ impl Currency {
 impl FromStr for Currency {
     type Err = Refusal;
 
+    /// Knows only ISO 4217.
     fn from_str(code: &str) -> Result<Self, Refusal> {
-        Self::iso(code).ok_or_else(|| {
-            let code = quoted(code);
-            Code::Invalid.because(format!("{code} is no currency; use an ISO 4217 code, as EUR"))
-        })
+        code.parse::<CurrencyCode>()?.resolve(&[])
     }
 }
 
@@ -106,14 +159,6 @@ impl fmt::Display for Currency {
         f.write_str(self.code())
     }
 }
-
-impl fmt::Debug for Currency {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.code())
-    }
-}
-
-crate::serde_as_text!(Currency, "a currency code, such as \"EUR\"");
 
 #[cfg(test)]
 mod tests {

@@ -1,6 +1,7 @@
 //! Bytes for hashing, spelled out here so that no serializer's upgrade can change a stored hash.
 
 use jiff::civil::Date;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::decimal::Decimal;
@@ -81,6 +82,27 @@ impl Spelling {
         self.number((units >> 64) as i64).number(units as i64).number(scale.into())
     }
 
+    /// A tag for the kind of each value, then its content. An object's fields go in order of name.
+    pub fn json(&mut self, value: &Value) -> &mut Self {
+        match value {
+            Value::Null => self.number(0),
+            Value::Bool(truth) => self.number(1 + i64::from(*truth)),
+            Value::Number(number) => self.number(3).text(&number.to_string()),
+            Value::String(text) => self.number(4).text(text),
+            Value::Array(items) => {
+                items.iter().fold(self.number(5).number(items.len() as i64), Self::json)
+            }
+            Value::Object(fields) => {
+                let mut fields: Vec<_> = fields.iter().collect();
+                fields.sort_by_key(|(name, _)| *name);
+                self.number(6).number(fields.len() as i64);
+                fields
+                    .into_iter()
+                    .fold(self, |spelling, (name, value)| spelling.text(name).json(value))
+            }
+        }
+    }
+
     pub fn finish(&mut self) -> Hash {
         self.flush();
         self.hasher.finalize_reset().into()
@@ -112,11 +134,28 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }
 
+pub fn from_hex<const N: usize>(digits: &str) -> Option<[u8; N]> {
+    let nibbles: Vec<u8> =
+        digits.chars().map(|digit| Some(digit.to_digit(16)? as u8)).collect::<Option<_>>()?;
+    (nibbles.len() == N * 2)
+        .then(|| std::array::from_fn(|at| nibbles[at * 2] << 4 | nibbles[at * 2 + 1]))
+}
+
 #[cfg(test)]
 mod tests {
     use jiff::civil::date;
 
     use super::*;
+
+    #[test]
+    fn json_is_spelled_by_value() {
+        let hash =
+            Spelling::default().json(&serde_json::json!({"b": [null, true], "a": 7})).finish();
+        assert_eq!(
+            hash,
+            <Hash>::from(Sha256::digest(b"\x0c\x04\x02a\x06\x027\x02b\x0a\x04\x00\x04"))
+        );
+    }
 
     #[test]
     fn the_bytes_are_the_documented_ones() {

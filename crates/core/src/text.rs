@@ -37,7 +37,7 @@ pub fn check_line(what: &str, name: &str) -> Result<(), Refusal> {
 pub fn check_prose(what: &str, text: &str, max_bytes: usize) -> Result<(), Refusal> {
     if text.len() > max_bytes {
         let detail = format!("{what} has {} bytes; shorten it to {max_bytes}", text.len());
-        return Err(Code::Invalid.because(detail));
+        return Err(Code::TooLarge.because(detail));
     }
     // PostgreSQL cannot store it.
     if text.as_bytes().contains(&0) {
@@ -53,44 +53,4 @@ pub fn quoted(text: &str) -> String {
         Some((cut, _)) => format!("{:?}…", &text[..cut]),
         None => format!("{text:?}"),
     }
-}
-
-/// Gives a type that has `Display` and `FromStr` the same form in JSON: a string.
-#[macro_export]
-macro_rules! serde_as_text {
-    ($type:ty, $expecting:literal) => {
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-                out.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                struct Parser;
-                impl serde::de::Visitor<'_> for Parser {
-                    type Value = $type;
-                    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                        f.write_str($expecting)
-                    }
-                    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<$type, E> {
-                        text.parse().map_err(E::custom)
-                    }
-                }
-                input.deserialize_str(Parser)
-            }
-        }
-    };
-}
-
-/// Makes enums of unit variants print the names that they have in JSON.
-#[macro_export]
-macro_rules! display_as_serialized {
-    ($($type:ty),*) => {$(
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                serde::Serialize::serialize(self, f)
-            }
-        }
-    )*};
 }

@@ -32,7 +32,7 @@ static ENTRIES: Shape = Shape {
         "reference ref referenz référence referencia riferimento referentie",
         "description memo narration text buchungstext beschreibung libellé concepto descrizione omschrijving",
     ],
-    date_column: EFFECTIVE_ON,
+    telling_column: EFFECTIVE_ON,
     required: &[&[EFFECTIVE_ON, DEBIT, CREDIT, AMOUNT]],
     example_header: "key,effective_on,debit,credit,amount,currency,reference,description",
 };
@@ -160,7 +160,11 @@ fn from_row(row: Row<'_>) -> Result<NewEntry, Cause> {
         }
         text => text.into(),
     };
-    entry.postings.iter_mut().for_each(|posting| posting.currency = currency);
+    currency.map(|currency| currency.to_minor(amount)).transpose()?;
+    entry
+        .postings
+        .iter_mut()
+        .for_each(|posting| posting.currency = currency.map(|currency| currency.code));
     entry.check_form()?;
     Ok(entry)
 }

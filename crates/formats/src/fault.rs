@@ -3,11 +3,11 @@
 use std::fmt;
 
 use oncebook_core::refusal::Refusal;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub const MAX_LISTED_FAULTS: usize = 100;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Fault {
     /// Counted from 1. `None` if the fault lies with the whole file.
     pub line: Option<u64>,

@@ -9,7 +9,9 @@ mod options;
 pub mod statements;
 mod table;
 mod text;
+pub mod trial_balance;
 mod xml;
 
 pub use fault::{Fault, MAX_LISTED_FAULTS, Malformed};
 pub use options::{DateOrder, DebitSign, DecimalMark, Encoding, ReadOptions};
+pub use text::read_text;

@@ -2,34 +2,49 @@
 
 use std::str::FromStr;
 
-use oncebook_core::money::Currency;
+use oncebook_core::money::{Currency, CurrencyCode};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct ReadOptions {
-    /// For amounts whose row names none.
-    pub currency: Option<Currency>,
+    /// For amounts whose row names no currency.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub currency: Option<CurrencyCode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub date_order: Option<DateOrder>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub decimal_mark: Option<DecimalMark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub debit_sign: Option<DebitSign>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<Encoding>,
+    /// The book's own units, beyond ISO 4217. The book fills this in.
+    #[serde(skip)]
+    pub units: Vec<Currency>,
 }
 
 /// How to read `03/04/2026`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DateOrder {
+    #[serde(rename = "dmy")]
     DayFirst,
+    #[serde(rename = "mdy")]
     MonthFirst,
 }
 
 /// How to read `1,234` and `1.234`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum DecimalMark {
     Point,
     Comma,
 }
 
 /// How a statement with debit and credit columns writes an ordinary debit. The other sign is a reversal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum DebitSign {
     Positive,
     Negative,
@@ -37,42 +52,6 @@ pub enum DebitSign {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Encoding(pub(crate) &'static encoding_rs::Encoding);
-
-impl FromStr for DateOrder {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "dmy" => Ok(Self::DayFirst),
-            "mdy" => Ok(Self::MonthFirst),
-            _ => Err("use dmy or mdy"),
-        }
-    }
-}
-
-impl FromStr for DecimalMark {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "point" | "." => Ok(Self::Point),
-            "comma" | "," => Ok(Self::Comma),
-            _ => Err("use point or comma"),
-        }
-    }
-}
-
-impl FromStr for DebitSign {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "positive" => Ok(Self::Positive),
-            "negative" => Ok(Self::Negative),
-            _ => Err("use positive or negative"),
-        }
-    }
-}
 
 impl FromStr for Encoding {
     type Err = &'static str;
@@ -82,3 +61,11 @@ impl FromStr for Encoding {
         encoding.map(Self).ok_or("use a name such as utf-8, windows-1252 or shift_jis")
     }
 }
+
+impl std::fmt::Display for Encoding {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0.name())
+    }
+}
+
+oncebook_core::serde_as_text!(Encoding, "the name of an encoding, such as \"windows-1252\"", ".");

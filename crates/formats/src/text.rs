@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::{Encoding, ReadOptions};
+use crate::{Encoding, Malformed, ReadOptions};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -35,6 +35,26 @@ pub(crate) fn decoded(input: impl Read, encoding: Encoding) -> impl BufRead {
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.encoding(other).utf8_passthru(true).bom_override(true).strip_bom(true);
     BufReader::with_capacity(CHUNK_BYTES, decoder.build(input))
+}
+
+/// A whole file as UTF-8, in which bytes that are not valid may remain.
+pub(crate) fn decode_all(bytes: &[u8], options: &ReadOptions) -> io::Result<Vec<u8>> {
+    let mut text = Vec::with_capacity(bytes.len());
+    decoded(bytes, encoding_of(bytes, options)?).read_to_end(&mut text)?;
+    Ok(text)
+}
+
+pub(crate) fn as_text(decoded: &[u8]) -> Result<&str, Malformed> {
+    str::from_utf8(decoded).map_err(|error| {
+        let mut lines = LineCounter::default();
+        lines.pass(&decoded[..error.valid_up_to()]);
+        Malformed::at(lines.line(), NOT_TEXT)
+    })
+}
+
+/// The text of a small file, however it is encoded.
+pub fn read_text(bytes: &[u8]) -> Result<String, Malformed> {
+    as_text(&decode_all(bytes, &ReadOptions::default())?).map(String::from)
 }
 
 /// Counts line ends of any convention, across pieces of a text.

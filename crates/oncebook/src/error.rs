@@ -23,6 +23,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Tells a refusal, after which a commit can go on, from a failure.
+    pub(crate) fn split<T>(result: Result<T>) -> Result<Result<T, Refusal>> {
+        match result {
+            Err(Self::Refused(refusal)) => Ok(Err(refusal)),
+            other => other.map(Ok),
+        }
+    }
+
     pub(crate) fn in_file(path: &Path, malformed: impl Into<Malformed>) -> Self {
         Self::Malformed { file: path.display().to_string(), malformed: malformed.into() }
     }

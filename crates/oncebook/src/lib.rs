@@ -1,34 +1,42 @@
 //! A double-entry ledger that makes money move once and proves that the books agree.
 //!
 //! ```
-//! use oncebook::{Actor, Book, BookOptions, Location, NewAccount, NewEntry};
+//! use oncebook::{Actor, Book, BookOptions, Call, GetAccount, Location, NewEntry, OpenAccount};
 //!
 //! # let folder = tempfile::tempdir()?;
-//! let me = Actor::named("billing")?;
+//! let me = Actor::service("billing")?;
 //! let location = Location::sqlite(folder.path().join("book.db"))?;
 //! let book = Book::init(&location, &BookOptions::default(), &me)?;
-//! let ledger = book.ledger();
 //! for name in ["assets:bank", "income:sales"] {
-//!     ledger.open_account(&me, &NewAccount::new(name.parse()?, "EUR".parse()?))?;
+//!     book.execute(Call::by(&me), &OpenAccount::new(name.parse()?, "EUR".parse()?))?;
 //! }
 //!
 //! let (bank, sales) = ("assets:bank".parse()?, "income:sales".parse()?);
 //! let sale = NewEntry::transfer("order-7", bank, sales, "10.00".parse()?);
-//! let first = ledger.post(&me, sale.clone())?;
-//! let retried = ledger.post(&me, sale)?;
-//!
+//! let first = book.post(&me, sale.clone())?;
+//! let retried = book.post(&me, sale)?;
 //! assert_eq!(retried, first);
-//! assert_eq!(ledger.account(&"assets:bank".parse()?)?.balance.to_string(), "10.00");
+//!
+//! let bank = book.query(&me, &GetAccount::named("assets:bank".parse()?))?;
+//! assert_eq!(bank.balance.to_string(), "10.00");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! Entries go to [`Book::post`]. Every other change is a [`Command`], and every read a [`Query`].
+//!
 //! The library is synchronous, and a [`Book`] can be shared between threads. Inside an async
-//! runtime, call it from a blocking thread, or await [`Ledger::submit`].
+//! runtime, call it from a blocking thread, or await [`Book::try_submit`].
 
 // A folder per capability. Each uses only those above it.
 mod error;
 
 mod book;
+
+mod rules;
+
+mod access;
+
+mod approvals;
 
 mod breaks;
 
@@ -42,25 +50,51 @@ mod monitors;
 
 mod app;
 
-pub use oncebook_core::account::{AccountName, AccountType};
-pub use oncebook_core::decimal::Decimal;
+pub use oncebook_core::account::{AccountName, AccountStatus, AccountType};
+pub use oncebook_core::calendar::{Calendar, Days};
+pub use oncebook_core::compose::{Exchange, ExchangeRate, Part, Split};
+pub use oncebook_core::decimal::{Amount, Decimal};
 pub use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
-pub use oncebook_core::money::Currency;
+pub use oncebook_core::lifecycle::Lifecycle;
+pub use oncebook_core::money::{Currency, CurrencyCode};
 pub use oncebook_core::refusal::{Code, Refusal};
+pub use oncebook_core::rules::{Config, Control, Unit};
+pub use oncebook_core::template::{Template, TemplatePosting};
+pub use oncebook_core::wire::{parse_date, parse_instant};
 pub use oncebook_formats::statements::Format;
 pub use oncebook_formats::{
-    DateOrder, DebitSign, DecimalMark, Encoding, Fault, Malformed, ReadOptions,
+    DateOrder, DebitSign, DecimalMark, Encoding, Fault, Malformed, ReadOptions, read_text,
 };
 pub use oncebook_store::{Error as StoreError, Location};
 
-pub use crate::app::Book;
-pub use crate::book::{Actor, Answer, BookOptions, Head, Pending, Violation};
-pub use crate::breaks::{Break, Breaks};
-pub use crate::error::{Error, Result};
-pub use crate::imports::{ImportReport, Imports, Totals};
-pub use crate::ledger::{
-    Account, AsOf, Entry, EntryQuery, Ledger, NewAccount, PostOptions, PostReport, Posting,
-    RefusedRow,
+pub use crate::access::{
+    CreateToken, IssuedToken, ListTokens, RevokeToken, RotateToken, Secret, SecretHash, Token,
+    TokenTerms,
 };
-pub use crate::monitors::Verification;
-pub use crate::reconcile::{ReconcileReport, ReconcileRequest, Reconciliations, SideCounts};
+pub use crate::app::{ApproveProposal, Book, GetOutcomes, Outcome, Outcomes, Propose, WorkReport};
+pub use crate::approvals::{
+    GetProposal, ListProposals, PROPOSAL_LIFECYCLE, Proposal, ProposalState, RejectProposal,
+};
+pub use crate::book::clock::{Clock, SetClock};
+pub use crate::book::lifecycle::Step;
+pub use crate::book::{
+    Actor, Answer, AuditRecord, BookOptions, Call, Command, Head, ListAudit, Page, Pending,
+    Permission, Query, Role, Violation,
+};
+pub use crate::breaks::{Break, ListBreaks};
+pub use crate::error::{Error, Result};
+pub use crate::imports::{ImportReport, ImportStatement, Totals};
+pub use crate::ledger::{
+    ACCOUNT_LIFECYCLE, Account, Batch, CaptureHold, CloseAccount, ClosePeriod, ControlTotals,
+    Details, Entry, EntryDetail, Export, ExportFormat, FreezeAccount, GetAccount, GetEntry,
+    GetHold, GetReport, GetStatement, HOLD_LIFECYCLE, Hold, HoldState, HoldTerms, ListAccounts,
+    ListEntries, ListHolds, ListPeriods, MAX_BATCH_ENTRIES, OpenAccount, OpenBalances, Period,
+    PlaceHold, PostEntry, PostOptions, PostReport, Posting, RefusedRow, Report, ReportKind,
+    ReportRow, ReportTotal, ReverseEntry, SetLimits, Statement, StatementLine, UnfreezeAccount,
+    VoidHold,
+};
+pub use crate::monitors::{Verification, Verify};
+pub use crate::reconcile::{Reconcile, ReconcileReport, SideCounts};
+pub use crate::rules::{
+    BusinessDate, ChangeRules, GetBusinessDate, GetRules, Rules, RulesChange, read_config,
+};

@@ -18,5 +18,6 @@ pub use error::{Error, Result};
 pub use location::Location;
 pub use migration::Migration;
 pub use table::{Rows, Table};
+pub use tls::crypto_provider;
 pub use transaction::{Access, Connection, Transaction};
 pub use value::{FromValue, Row, Type, Value};

@@ -27,6 +27,10 @@ impl Location {
         Ok(Self(Place::Postgres(Box::new(pg::Address::parse(url, schema)?))))
     }
 
+    pub fn is_a_file(&self) -> bool {
+        matches!(self.0, Place::Sqlite(_))
+    }
+
     /// Reads a `postgres://` URL or a path. `schema` applies only to the former.
     pub fn parse(db: &str, schema: &str) -> Result<Self> {
         let (scheme, rest) = db.split_once(':').unwrap_or_default();

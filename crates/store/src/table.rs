@@ -19,10 +19,13 @@ impl Table {
         self.columns.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
     }
 
-    /// The clause that makes an insert replace the row with the same key.
-    pub(crate) fn replace_clause(&self) -> String {
-        let set = self.columns[1..].iter().map(|(name, _)| format!("{name} = excluded.{name}"));
-        format!("ON CONFLICT ({}) DO UPDATE SET {}", self.key(), set.collect::<Vec<_>>().join(", "))
+    /// The clause that makes an insert replace the row whose first `key_columns` are the same.
+    pub(crate) fn replace_clause(&self, key_columns: usize) -> String {
+        let (key, rest) = self.columns.split_at(key_columns);
+        let key: Vec<_> = key.iter().map(|(name, _)| *name).collect();
+        let set: Vec<_> =
+            rest.iter().map(|(name, _)| format!("{name} = excluded.{name}")).collect();
+        format!("ON CONFLICT ({}) DO UPDATE SET {}", key.join(", "), set.join(", "))
     }
 }
 

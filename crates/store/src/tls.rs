@@ -69,8 +69,7 @@ impl Tls {
     }
 
     pub(crate) fn connector(&self) -> Result<MakeRustlsConnect> {
-        #[allow(deprecated, reason = "the other provider adds minutes to a first build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto_provider();
         let mut roots = RootCertStore::empty();
         if let Some(file) = &self.root_file {
             let certificates = CertificateDer::pem_file_iter(file)
@@ -95,6 +94,12 @@ impl Tls {
             .with_no_client_auth();
         Ok(MakeRustlsConnect::new(config))
     }
+}
+
+/// The cryptography behind all of Oncebook's TLS.
+#[allow(deprecated, reason = "the other provider adds minutes to a first build")]
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 #[derive(Debug)]

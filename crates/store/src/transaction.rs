@@ -68,7 +68,7 @@ impl Connection {
     /// A connection that the server dropped while it was idle is replaced.
     pub fn begin(&mut self, access: Access) -> Result<Transaction<'_>> {
         if let Err(error) = self.dialect.begin(access) {
-            if matches!(self.location.0, Place::Sqlite(_)) {
+            if self.location.is_a_file() {
                 return Err(error);
             }
             *self = Self::open(&self.location)?;
@@ -174,9 +174,9 @@ impl Transaction<'_> {
         self.write_rows(rows, "")
     }
 
-    /// Replaces the rows whose key, the table's first column, exists.
-    pub fn upsert(&mut self, rows: &Rows<'_>) -> Result<()> {
-        self.write_rows(rows, &rows.table.replace_clause())
+    /// Replaces the rows whose key, the table's first `key_columns`, exists.
+    pub fn upsert(&mut self, rows: &Rows<'_>, key_columns: usize) -> Result<()> {
+        self.write_rows(rows, &rows.table.replace_clause(key_columns))
     }
 
     fn write_rows(&mut self, rows: &Rows<'_>, conflict_clause: &str) -> Result<()> {

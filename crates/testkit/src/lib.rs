@@ -92,6 +92,20 @@ impl Place {
         link.execute_batch(sql).unwrap();
     }
 
+    /// Keeps every writer waiting until the result is dropped.
+    pub fn hold_lock(&self) -> Box<dyn std::any::Any> {
+        if self.is_postgres() {
+            let mut client = postgres::Client::connect(&self.db, postgres::NoTls).unwrap();
+            client
+                .batch_execute(&format!("BEGIN; SELECT 1 FROM {}.head FOR UPDATE", self.schema))
+                .unwrap();
+            return Box::new(client);
+        }
+        let link = rusqlite::Connection::open(&self.db).unwrap();
+        link.execute_batch("BEGIN IMMEDIATE").unwrap();
+        Box::new(link)
+    }
+
     fn on_postgres(&self, sql: &str) -> Result<Vec<String>, postgres::Error> {
         let mut client = postgres::Client::connect(&self.db, postgres::NoTls)?;
         let messages = client.simple_query(&format!("SET search_path = {}; {sql}", self.schema))?;
@@ -132,4 +146,19 @@ pub fn dice() -> fastrand::Rng {
         .map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("ONCEBOOK_SEED={seed}");
     fastrand::Rng::with_seed(seed)
+}
+
+/// Starts `count` threads at one moment, and gives their results in order.
+pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let (work, start) = (&work, &std::sync::Barrier::new(count));
+    std::thread::scope(|threads| {
+        let spawn = |number| {
+            threads.spawn(move || {
+                start.wait();
+                work(number)
+            })
+        };
+        let running: Vec<_> = (0..count).map(spawn).collect();
+        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }

@@ -99,7 +99,7 @@ fn run_step(folder: &Path, arguments: &str, expected: Status, json: bool) -> io:
     command.args(arguments.split(' ')).args(json.then_some("--json")).current_dir(folder);
     let output = command
         .env_remove("ONCEBOOK_DB")
-        .env_remove("ONCEBOOK_BOOK")
+        .env_remove("ONCEBOOK_TOKEN")
         .stderr(Stdio::inherit())
         .output()?;
     if output.status.code() != Some(expected as i32) {

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use oncebook::{ImportReport, Malformed, Totals};
+use oncebook::{ImportReport, ImportStatement, Malformed, Totals};
 
 use crate::failure::{Outcome, Status};
-use crate::options::{Global, Reading};
+use crate::options::{Global, Once, Reading};
 use crate::output::{count, note_unused, warn};
 
 /// Import a bank statement (CSV, camt.053 or MT940), each line once
@@ -16,18 +16,17 @@ pub struct Import {
     #[arg(long, value_name = "NAME")]
     source: String,
     #[command(flatten)]
+    once: Once,
+    #[command(flatten)]
     reading: Reading,
 }
 
 impl Import {
     pub fn run(self, global: &Global) -> Outcome {
-        let Self { file, source, reading } = self;
-        let report = global.open()?.imports().import_file(
-            &global.actor()?,
-            &source,
-            &file,
-            &reading.into(),
-        )?;
+        let Self { file, source, once, reading } = self;
+        let report = global
+            .session()?
+            .execute(&once, &ImportStatement::from_file(&source, &file, reading.into())?)?;
         let ImportReport { new, repeats, corrections, unbooked, quarantined, reasons, .. } =
             &report;
         if *quarantined {

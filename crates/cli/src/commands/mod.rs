@@ -4,11 +4,18 @@ mod account;
 mod balance;
 mod breaks;
 mod demo;
-mod entries;
+mod entry;
+mod hold;
 mod import;
 mod init;
+mod period;
 mod post;
+mod proposal;
 mod reconcile;
+mod report;
+mod rules;
+mod serve;
+mod token;
 mod verify;
 
 use clap::Subcommand;
@@ -16,37 +23,46 @@ use clap::Subcommand;
 use crate::failure::Outcome;
 use crate::options::Global;
 
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    Demo(demo::Demo),
-    Init(init::Init),
-    #[command(subcommand)]
-    Account(account::Account),
-    Post(post::Post),
-    Balance(balance::Balance),
-    Entries(entries::Entries),
-    Import(import::Import),
-    Reconcile(reconcile::Reconcile),
-    #[command(subcommand)]
-    Breaks(breaks::Breaks),
-    Verify(verify::Verify),
-    Reindex(verify::Reindex),
+macro_rules! commands {
+    ($($(#[$family:meta])? $name:ident($arguments:ty),)*) => {
+        #[derive(Debug, Subcommand)]
+        pub enum Command {
+            $($(#[$family])? $name($arguments),)*
+        }
+
+        impl Command {
+            pub fn run(self, global: &Global) -> Outcome {
+                match self {
+                    $(Self::$name(command) => command.run(global),)*
+                }
+            }
+        }
+    };
 }
 
-impl Command {
-    pub fn run(self, global: &Global) -> Outcome {
-        match self {
-            Self::Demo(command) => command.run(global),
-            Self::Init(command) => command.run(global),
-            Self::Account(command) => command.run(global),
-            Self::Post(command) => command.run(global),
-            Self::Balance(command) => command.run(global),
-            Self::Entries(command) => command.run(global),
-            Self::Import(command) => command.run(global),
-            Self::Reconcile(command) => command.run(global),
-            Self::Breaks(command) => command.run(global),
-            Self::Verify(command) => command.run(global),
-            Self::Reindex(command) => command.run(global),
-        }
-    }
+commands! {
+    Demo(demo::Demo),
+    Init(init::Init),
+    #[command(subcommand)] Account(account::Account),
+    Post(post::Post),
+    OpeningBalances(post::OpeningBalances),
+    #[command(subcommand)] Entry(entry::Entry),
+    #[command(subcommand)] Hold(hold::Hold),
+    Balance(balance::Balance),
+    Report(report::Report),
+    Export(report::Export),
+    #[command(subcommand)] Period(period::Period),
+    Import(import::Import),
+    Reconcile(reconcile::Reconcile),
+    #[command(subcommand)] Breaks(breaks::Breaks),
+    #[command(subcommand)] Proposal(proposal::Proposal),
+    #[command(subcommand)] Rules(rules::Rules),
+    #[command(subcommand)] Clock(rules::Clock),
+    #[command(subcommand)] Token(token::Token),
+    Audit(token::Audit),
+    Outcome(entry::KeyOutcome),
+    Serve(serve::Serve),
+    Work(serve::Work),
+    Verify(verify::Verify),
+    Reindex(verify::Reindex),
 }

@@ -1,11 +1,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use oncebook::{PostOptions, PostReport};
+use jiff::civil::Date;
+use oncebook::{
+    Amount, ControlTotals, OpenBalances, PostOptions, PostReport, ReadOptions, parse_date,
+};
 use serde_json::json;
 
 use crate::failure::{Outcome, Status};
-use crate::options::{Global, Reading};
+use crate::options::{Global, Once, Reading};
 use crate::output::{count, note_unused, warn};
 
 /// Standard error has them all.
@@ -26,29 +29,61 @@ pub struct Post {
     /// Take keyless rows that another file has posted for repeats, and post the others
     #[arg(long)]
     allow_overlap: bool,
+    /// Post in one commit, and nothing if any row is refused
+    #[arg(long)]
+    atomic: bool,
+    /// Show what would happen, and keep nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Refuse the file unless it has this many entries
+    #[arg(long, value_name = "N")]
+    expect_count: Option<u64>,
+    /// Refuse the file unless its debits add up to this
+    #[arg(long, value_name = "AMOUNT")]
+    expect_sum: Option<Amount>,
     #[command(flatten)]
     reading: Reading,
 }
 
 impl Post {
     pub fn run(self, global: &Global) -> Outcome {
-        let Self { file, source, open_accounts, allow_overlap, reading } = self;
-        let options = PostOptions { source, open_accounts, allow_overlap, read: reading.into() };
+        let Self {
+            file,
+            source,
+            open_accounts,
+            allow_overlap,
+            atomic,
+            dry_run,
+            expect_count,
+            expect_sum,
+            reading,
+        } = self;
+        let control = ControlTotals { count: expect_count, sum: expect_sum };
+        let options = PostOptions {
+            source,
+            open_accounts,
+            allow_overlap,
+            atomic,
+            dry_run,
+            control,
+            read: reading.into(),
+        };
+        let session = global.session()?;
         let mut refusals = Vec::new();
-        let report =
-            global.open()?.ledger().post_file(&global.actor()?, &file, &options, |row| {
-                warn(format_args!(
-                    "{}:{}: refused ({}): {}",
-                    file.display(),
-                    row.line,
-                    row.refusal.code,
-                    row.refusal
-                ));
-                if refusals.len() < MAX_REFUSALS_IN_JSON {
-                    refusals.push(row);
-                }
-            })?;
-        let PostReport { posted, repeats, refused, accounts_opened, unused_columns } = &report;
+        let report = session.book.post_file(&session.actor, &file, &options, |row| {
+            warn(format_args!(
+                "{}:{}: refused ({}): {}",
+                file.display(),
+                row.line,
+                row.refusal.code,
+                row.refusal
+            ));
+            if refusals.len() < MAX_REFUSALS_IN_JSON {
+                refusals.push(row);
+            }
+        })?;
+        let PostReport { posted, repeats, refused, adjustments, accounts_opened, unused_columns } =
+            &report;
         note_unused(unused_columns);
         let mut reply = json!(report);
         reply["refusals"] = json!(refusals);
@@ -57,8 +92,34 @@ impl Post {
             if *accounts_opened > 0 {
                 write!(out, "; {} opened", count(*accounts_opened, "account"))?;
             }
-            writeln!(out)
+            if *adjustments > 0 {
+                write!(out, "; {} to closed periods", count(*adjustments, "adjustment"))?;
+            }
+            writeln!(out, "{}", if dry_run { " (a dry run: nothing was kept)" } else { "" })
         })?;
         Ok(Status::clean_if(*refused == 0))
+    }
+}
+
+/// Start from another system's trial balance, opening its accounts
+#[derive(Debug, Args)]
+#[command(after_help = "Example: oncebook opening-balances trial-balance.csv --on 2026-12-31")]
+pub struct OpeningBalances {
+    /// Columns: account,debit,credit,currency
+    file: PathBuf,
+    /// The day at whose end the accounts had these balances
+    #[arg(long, value_name = "DATE", value_parser = parse_date)]
+    on: Date,
+    #[command(flatten)]
+    once: Once,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl OpeningBalances {
+    pub fn run(self, global: &Global) -> Outcome {
+        let session = global.session()?;
+        let options = ReadOptions { units: session.book.units()?, ..self.reading.into() };
+        session.run_or_propose(&self.once, OpenBalances::from_file(&self.file, self.on, &options)?)
     }
 }

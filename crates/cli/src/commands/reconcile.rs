@@ -1,9 +1,9 @@
 use clap::Args;
 use jiff::civil::Date;
-use oncebook::{AccountName, ReconcileReport, ReconcileRequest};
+use oncebook::{AccountName, ReconcileReport, parse_date};
 
 use crate::failure::{Outcome, Status};
-use crate::options::Global;
+use crate::options::{Global, Once};
 use crate::output::count;
 
 /// Match a ledger account with a source's statement lines, and open breaks for what is left
@@ -20,19 +20,21 @@ pub struct Reconcile {
     #[arg(long, value_name = "IBAN|NUMBER")]
     bank_account: Option<String>,
     /// The day to which items are aged [default: today]
-    #[arg(long, value_name = "DATE")]
+    #[arg(long, value_name = "DATE", value_parser = parse_date)]
     as_of: Option<Date>,
-    /// How many business days the two sides may lie apart
-    #[arg(long, value_name = "DAYS", default_value_t = ReconcileRequest::DEFAULT_WINDOW_DAYS)]
-    window: u16,
+    /// How many business days the two sides may lie apart [default: 3]
+    #[arg(long, value_name = "DAYS")]
+    window: Option<u16>,
+    #[command(flatten)]
+    once: Once,
 }
 
 impl Reconcile {
     pub fn run(self, global: &Global) -> Outcome {
-        let Self { account, source, bank_account, as_of, window } = self;
+        let Self { account, source, bank_account, as_of, window, once } = self;
         let request =
-            ReconcileRequest { account, source, bank_account, as_of, window_days: window };
-        let report = global.open()?.reconciliations().run(&global.actor()?, &request)?;
+            oncebook::Reconcile { account, source, bank_account, as_of, window_days: window };
+        let report = global.session()?.execute(&once, &request)?;
         let ReconcileReport {
             matched,
             timing,

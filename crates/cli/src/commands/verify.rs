@@ -6,7 +6,7 @@ use crate::failure::{Outcome, Status};
 use crate::options::Global;
 use crate::output::{count, printable};
 
-/// Read the whole book and check its hash chain, entries, balances and index
+/// Read the whole book and check its hash chain, entries, balances, holds and index
 #[derive(Debug, Args)]
 #[command(after_help = "Example: oncebook verify --head \"$(cat head.txt)\"")]
 pub struct Verify {
@@ -22,7 +22,8 @@ pub struct Reindex {}
 
 impl Verify {
     pub fn run(self, global: &Global) -> Outcome {
-        let verification = global.open()?.verify(self.head)?;
+        let verification =
+            global.session_without_config()?.query(&oncebook::Verify { head: self.head })?;
         let Verification { ok, entries, head, violations } = &verification;
         global.show(&verification, |out| {
             for violation in violations {
@@ -44,7 +45,8 @@ impl Verify {
 
 impl Reindex {
     pub fn run(self, global: &Global) -> Outcome {
-        global.open()?.ledger().reindex()?;
+        let session = global.session_without_config()?;
+        session.book.reindex(&session.actor)?;
         global.show(&json!({"rebuilt": true}), |out| writeln!(out, "The read index is rebuilt"))?;
         Ok(Status::Clean)
     }

@@ -1,6 +1,10 @@
 //! The binary, driven from outside on both stores.
 
+mod api;
+mod contract;
 mod kills;
 mod manual;
+mod server;
 mod support;
+mod tools;
 mod transcripts;

@@ -26,5 +26,8 @@ on_both_stores!(
         for page in ["ledger.md", "importing.md", "reconciling.md"] {
             follow(place, page);
         }
+        for page in ["holds.md", "rules.md", "closing.md", "approvals.md"] {
+            follow(&place.another(), page);
+        }
     }
 );

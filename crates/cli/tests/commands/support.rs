@@ -1,14 +1,21 @@
 use std::process::{Command, Output};
 
-pub use oncebook_testkit::{Place, dice, on_both_stores};
+pub use oncebook_testkit::{Place, dice, in_parallel, on_both_stores};
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_oncebook");
 
+/// In a transcript, this stands for the first part of the book's ids.
+const EXAMPLE_EPOCH: &str = "3fa9c01b7e";
+
 pub fn command(place: &Place, arguments: &str) -> Command {
     let mut command = Command::new(BINARY);
     command.env("ONCEBOOK_DB", &place.db).env("ONCEBOOK_BOOK", &place.schema);
-    command.args(arguments.split(' ')).current_dir(place.folder());
+    // As in a shell, quotes keep words together.
+    let words = arguments.split('"').enumerate().flat_map(|(at, part)| {
+        if at % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }
+    });
+    command.env_remove("ONCEBOOK_TOKEN").args(words).current_dir(place.folder());
     command
 }
 
@@ -30,6 +37,18 @@ pub fn json(place: &Place, arguments: &str) -> Value {
 pub fn check(place: &Place, transcript: &str) {
     for step in transcript.split("$ oncebook ").skip(1) {
         let (arguments, expected) = step.split_once('\n').unwrap_or((step, ""));
+        let epoch =
+            || place.sql("SELECT value FROM setting WHERE name = 'epoch'").unwrap().remove(0);
+        let arguments = &if arguments.contains(EXAMPLE_EPOCH) {
+            arguments.replace(EXAMPLE_EPOCH, &epoch())
+        } else {
+            arguments.into()
+        };
+        let expected = if expected.contains(EXAMPLE_EPOCH) {
+            expected.replace(EXAMPLE_EPOCH, &epoch())
+        } else {
+            expected.into()
+        };
         let Output { status, stdout, stderr } = run(place, arguments);
         let status = status
             .code()

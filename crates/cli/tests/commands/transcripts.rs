@@ -22,7 +22,7 @@ on_both_stores!(
             $ oncebook init
             There is already a book at …
             $ oncebook account open assets:bank --currency EUR --no-overdraft
-            assets:bank is now open in EUR
+            assets:bank is open in EUR
             $ oncebook post entries.csv
             entries.csv:2: refused (account_not_found): there is no account income:sales; check the name, or open it first, or pass --open-accounts
             entries.csv:3: refused (account_not_found): …
@@ -33,9 +33,9 @@ on_both_stores!(
             $ oncebook --as someone post entries.csv
             0 posted, 2 repeats, 0 refused
             $ oncebook balance income --effective-on 2027-01-04 --json
-            [{"account":"income:sales","available":"10.00","balance":"10.00","currency":"EUR"}]
+            [{"account":"income:sales","currency":"EUR","balance":"10.00","available":"10.00"}]
             $ oncebook balance --known-at 2001-01-01T00:00:00Z
-            No accounts.
+            None.
             $ oncebook import bank.csv --source bank
             bank.csv:2: "10.00" has no currency; add a currency column or pass --currency
             Nothing was written.
@@ -52,7 +52,7 @@ on_both_stores!(
             [1]
             $ oncebook breaks list
             assets:bank against "bank"
-            id date       class   side amount currency reference description
+            id arose_on   class   side amount currency reference description
              1 2027-01-05 missing left   5.00 EUR
             [1]
             $ oncebook verify
@@ -60,8 +60,11 @@ on_both_stores!(
             Head …
         "#,
         );
-        assert_eq!(json(place, "entries --reference INV-1")[0]["postings"][1]["credit"], "10.00");
-        assert!(!run(place, "entries").stdout.contains(&0x1b));
+        assert_eq!(
+            json(place, "entry list --reference INV-1")["items"][0]["postings"][1]["credit"],
+            "10.00"
+        );
+        assert!(!run(place, "entry list").stdout.contains(&0x1b));
     }
 
     fn no_command_but_init_makes_a_book(place: &Place) {
@@ -76,6 +79,25 @@ on_both_stores!(
         }
         assert_eq!(std::fs::read_dir(place.folder()).unwrap().count(), 1);
         assert_eq!(json(place, "init")["created"], true);
+    }
+
+    fn a_token_in_the_environment_says_who_is_acting(place: &Place) {
+        json(place, "init");
+        let token = json(place, "token create auditor --role reader")["token"].clone();
+        let status = |arguments| {
+            command(place, arguments)
+                .env("ONCEBOOK_TOKEN", token.as_str().unwrap())
+                .output()
+                .unwrap()
+                .status
+                .code()
+        };
+        assert_eq!(
+            ["balance", "balance --as other", "account open assets:a --currency EUR"].map(status),
+            [0, 2, 2].map(Some)
+        );
+        json(place, "token revoke auditor");
+        assert_eq!(status("balance"), Some(2));
     }
 
     fn tampering_gives_status_1(place: &Place) {

@@ -5,21 +5,19 @@ mod mt940;
 mod mt_details;
 mod tabular;
 
-use std::io::Read;
-
 use oncebook_core::reference::comparable;
 use oncebook_core::statement::Statement;
 use oncebook_core::text::Text;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::table::head_of;
-use crate::text::{LineCounter, NOT_TEXT, decoded, encoding_of, one_line};
+use crate::text::{as_text, decode_all, one_line};
 use crate::{Fault, Malformed, ReadOptions};
 
 /// Goes up whenever a reader would give other lines for the same bytes.
 pub const PARSER_VERSION: i64 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     Csv,
@@ -50,20 +48,12 @@ pub struct BankFile {
 /// # Ok::<(), oncebook_formats::Malformed>(())
 /// ```
 pub fn read(bytes: &[u8], options: &ReadOptions) -> Result<BankFile, Malformed> {
-    let mut text = Vec::with_capacity(bytes.len());
-    decoded(bytes, encoding_of(bytes, options)?).read_to_end(&mut text)?;
+    let text = decode_all(bytes, options)?;
     let head = head_of(&text[..])?;
-    let whole_text = || {
-        str::from_utf8(&text).map_err(|error| {
-            let mut lines = LineCounter::default();
-            lines.pass(&text[..error.valid_up_to()]);
-            Malformed::at(lines.line(), NOT_TEXT)
-        })
-    };
     if head.trim_ascii_start().starts_with(b"<") {
-        camt::read(whole_text()?)
+        camt::read(as_text(&text)?)
     } else if mt940::recognises(&String::from_utf8_lossy(&head)) {
-        mt940::read(whole_text()?)
+        mt940::read(as_text(&text)?)
     } else {
         tabular::read(&head, &text, options)
     }

@@ -47,7 +47,7 @@ static LINES: Shape = Shape {
          concepto descrizione omschrijving mededelingen",
         "account bankaccount accountnumber auftragskonto ibanauftragskonto rekening",
     ],
-    date_column: DATE,
+    telling_column: DATE,
     required: &[&[DATE, AMOUNT], &[DATE, MONEY_OUT, MONEY_IN]],
     example_header: "date,amount,currency,reference,counterparty,description",
 };
@@ -137,10 +137,7 @@ fn moves_money(row: Row<'_>) -> bool {
 fn movement(row: Row<'_>, in_two_columns: bool, flag_places: &[usize]) -> Result<Movement, Cause> {
     let booked_on = row.date(DATE)?;
     let ((amount, currency), is_debit) = if in_two_columns {
-        let filled = |column| {
-            (!matches!(row.text(column), "" | "-")).then(|| row.money(column, CURRENCY)).transpose()
-        };
-        match (filled(MONEY_OUT)?, filled(MONEY_IN)?) {
+        match (row.money_if_any(MONEY_OUT, CURRENCY)?, row.money_if_any(MONEY_IN, CURRENCY)?) {
             (Some(out), Some(zero)) if zero.0.is_zero() => (out, true),
             (Some(out), Some(_)) if !out.0.is_zero() => {
                 return Err("the row has money both out and in; split it in two".into());

@@ -16,8 +16,8 @@ pub(crate) struct Shape {
     /// For each column, the headers that it goes by, best first: in lower case, letters and digits
     /// only, separated by spaces. Messages use the first, or a name and a colon before them.
     pub columns: &'static [&'static str],
-    /// The column that every real row fills with a date.
-    pub date_column: usize,
+    /// The column that every real row fills, with a date or an account.
+    pub telling_column: usize,
     /// The table needs all the columns of one of these sets.
     pub required: &'static [&'static [usize]],
     pub example_header: &'static str,

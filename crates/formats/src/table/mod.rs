@@ -11,7 +11,7 @@ use std::ops::ControlFlow;
 
 use jiff::civil::Date;
 use oncebook_core::decimal::Decimal;
-use oncebook_core::money::Currency;
+use oncebook_core::money::{Currency, CurrencyCode};
 use oncebook_core::reference::letters_and_digits;
 use oncebook_core::text::quoted;
 
@@ -38,6 +38,7 @@ pub(crate) struct Table {
     shape: &'static Shape,
     pub header: Header,
     currency: Option<Currency>,
+    units: Vec<Currency>,
     date_order: Convention<DateOrder>,
     decimal_mark: Convention<DecimalMark>,
 }
@@ -78,7 +79,12 @@ impl Table {
         Ok(Self {
             shape,
             header: Header::find(head, shape)?,
-            currency: options.currency,
+            currency: options
+                .currency
+                .map(|code| code.resolve(&options.units))
+                .transpose()
+                .map_err(|refusal| Malformed::whole_file(refusal.detail))?,
+            units: options.units.clone(),
             date_order: Convention::new(options.date_order),
             decimal_mark: Convention::new(options.decimal_mark),
         })
@@ -126,9 +132,10 @@ impl Table {
         if record.spans_lines && record.cells().any(|cell| self.has_swallowed_a_row(cell)) {
             return Err("a quote is left open and swallows the rows below; close it".into());
         }
-        let date = self.header.places[self.shape.date_column].map_or("", |at| record.cell(at));
-        if !date.starts_with(|letter: char| letter.is_ascii_digit())
-            && self.is_decoration(record, date)
+        let telling =
+            self.header.places[self.shape.telling_column].map_or("", |at| record.cell(at));
+        if !telling.starts_with(|letter: char| letter.is_ascii_digit())
+            && self.is_decoration(record, telling)
         {
             return Ok(false);
         }
@@ -157,11 +164,12 @@ impl Table {
     }
 
     /// An empty row, a repeated header, a total, or a remark that stands alone.
-    fn is_decoration(&self, record: Record<'_>, date: &str) -> bool {
+    fn is_decoration(&self, record: Record<'_>, telling: &str) -> bool {
         let mut filled = record.cells().filter(|cell| !cell.is_empty());
         let Some(first) = filled.next() else { return true };
         let label = letters_and_digits(first);
-        let is_total = TOTAL_LABELS.contains(&label.as_str()) && (date.is_empty() || date == first);
+        let is_total =
+            TOTAL_LABELS.contains(&label.as_str()) && (telling.is_empty() || telling == first);
         let is_prose = first.starts_with('#') || first.ends_with(':') || first.contains(' ');
         let is_remark = filled.next().is_none()
             && is_prose
@@ -202,6 +210,17 @@ impl<'a> Row<'a> {
         dates::read(self.required(column)?, &self.table.date_order)
     }
 
+    /// `None` for an empty cell or a dash.
+    pub fn money_if_any(
+        self,
+        column: usize,
+        currency_column: usize,
+    ) -> Result<Option<(Decimal, Option<Currency>)>, Cause> {
+        (!matches!(self.text(column), "" | "-"))
+            .then(|| self.money(column, currency_column))
+            .transpose()
+    }
+
     /// The currency is the header's, else the row's, else the user's, else that of the amount's sign.
     pub fn money(
         self,
@@ -211,7 +230,10 @@ impl<'a> Row<'a> {
         let table = self.table;
         let currency = match (table.header.currency_of(column), self.text(currency_column)) {
             (None, "") => table.currency,
-            (None, code) => Some(amounts::currency_of_sign(code).map_or_else(|| code.parse(), Ok)?),
+            (None, code) => Some(
+                amounts::currency_of_sign(code)
+                    .map_or_else(|| code.parse::<CurrencyCode>()?.resolve(&table.units), Ok)?,
+            ),
             (named, _) => named,
         };
         let has_thousandths =

@@ -1,27 +1,33 @@
 //! The public face: it opens a book and joins the capabilities.
 
+mod actions;
+mod outcomes;
 mod schema;
+mod work;
 
+use std::path::Path;
 use std::sync::Arc;
 
+use oncebook_core::entry::NewEntry;
+use oncebook_core::money::Currency;
+use oncebook_core::rules::Config;
 use oncebook_store::Location;
 
+pub use self::actions::{ApproveProposal, Propose};
+pub use self::outcomes::{GetOutcomes, Outcome, Outcomes};
 use self::schema::SCHEMA;
-use crate::Result;
-use crate::book::{Actor, BookOptions, Engine, Head};
-use crate::breaks::Breaks;
-use crate::imports::Imports;
-use crate::ledger::Ledger;
-use crate::monitors::{self, Verification};
-use crate::reconcile::Reconciliations;
+pub use self::work::WorkReport;
+use crate::book::{
+    self, Actor, Answer, Authority, BookOptions, Call, Command, Engine, Pending, Query, Role,
+};
+use crate::ledger::{Batch, Entry, Export, Ledger, PostOptions, PostReport, RefusedRow};
+use crate::rules::{self, ChangeRules, Rules};
+use crate::{Result, access};
 
 /// One SQLite file or one PostgreSQL schema. Any number of processes may have it open.
 #[derive(Debug)]
 pub struct Book {
     ledger: Ledger,
-    imports: Imports,
-    reconciliations: Reconciliations,
-    breaks: Breaks,
     engine: Arc<Engine>,
     is_new: bool,
 }
@@ -29,7 +35,11 @@ pub struct Book {
 impl Book {
     /// Creates the book, or opens it if it exists.
     pub fn init(location: &Location, options: &BookOptions, actor: &Actor) -> Result<Self> {
-        let (engine, is_new) = Engine::init(location, &SCHEMA, options, actor)?;
+        options.rules.check_form()?;
+        let furnish = |commit: &mut book::Commit<'_>| {
+            rules::set(commit, Authority::of(actor), &options.rules).map(drop)
+        };
+        let (engine, is_new) = Engine::init(location, &SCHEMA, options, actor, furnish)?;
         Ok(Self::over(engine, is_new))
     }
 
@@ -40,14 +50,7 @@ impl Book {
 
     fn over(engine: Engine, is_new: bool) -> Self {
         let engine = Arc::new(engine);
-        Self {
-            ledger: Ledger::start(engine.clone()),
-            imports: Imports(engine.clone()),
-            reconciliations: Reconciliations(engine.clone()),
-            breaks: Breaks(engine.clone()),
-            engine,
-            is_new,
-        }
+        Self { ledger: Ledger::start(engine.clone()), engine, is_new }
     }
 
     /// Whether [`Book::init`] created it just now.
@@ -55,29 +58,91 @@ impl Book {
         self.is_new
     }
 
-    pub fn time_zone(&self) -> &str {
-        self.engine.settings.time_zone_name()
+    /// Who holds this token. `None` if the book does not know it, or it has ended.
+    pub fn authenticate(&self, secret: &str) -> Result<Option<Actor>> {
+        access::authenticate(&self.engine, secret)
     }
 
-    pub fn ledger(&self) -> &Ledger {
-        &self.ledger
+    /// Posts an entry once, however often it is called with the same key by an actor of the same
+    /// name. A repeat returns the first entry, or the first refusal.
+    pub fn post(&self, actor: &Actor, entry: NewEntry) -> Result<Entry> {
+        Ok(self.submit(actor, entry).wait()?.result?)
     }
 
-    pub fn imports(&self) -> &Imports {
-        &self.imports
+    /// Like [`Book::post`], but it waits only for room in the queue. Entries that wait together
+    /// share one commit.
+    pub fn submit(&self, actor: &Actor, entry: NewEntry) -> Pending<Answer<Entry>> {
+        self.ledger.submit(actor, entry, true)
     }
 
-    pub fn reconciliations(&self) -> &Reconciliations {
-        &self.reconciliations
+    /// Like [`Book::submit`], but it never waits: with a full queue, it is refused as `busy`.
+    pub fn try_submit(&self, actor: &Actor, entry: NewEntry) -> Pending<Answer<Entry>> {
+        self.ledger.submit(actor, entry, false)
     }
 
-    pub fn breaks(&self) -> &Breaks {
-        &self.breaks
+    /// Gives each entry the answer that it would get alone, in order. Its key is in the same scope.
+    pub fn post_batch(&self, actor: &Actor, batch: Batch) -> Result<Vec<Answer<Entry>>> {
+        self.ledger.post_batch(actor, batch)
     }
 
-    /// Reads the whole book and checks it, without holding up writers. Only a head that was `kept`
-    /// elsewhere can show that the newest history was cut off, or that all of it was rewritten.
-    pub fn verify(&self, kept: Option<Head>) -> Result<Verification> {
-        monitors::verify(&self.engine, kept)
+    /// Posts a CSV or JSON Lines file. If any line is malformed, nothing is written. A row that the
+    /// ledger refuses goes to `on_refusal`, and the rest go on. After any failure, run it again.
+    pub fn post_file(
+        &self,
+        actor: &Actor,
+        path: &Path,
+        options: &PostOptions,
+        mut on_refusal: impl FnMut(RefusedRow),
+    ) -> Result<PostReport> {
+        self.ledger.post_file(actor, path, options, &mut on_refusal)
+    }
+
+    /// Runs a command, and returns once it is durable.
+    pub fn execute<C: Command>(&self, call: Call<'_>, command: &C) -> Result<C::Reply> {
+        Ok(self.answer(call, command)?.result?)
+    }
+
+    /// Like [`Book::execute`], but it also says whether the outcome is a stored one.
+    pub fn answer<C: Command>(&self, call: Call<'_>, command: &C) -> Result<Answer<C::Reply>> {
+        book::execute(&self.engine, call, command).inspect(|_| self.ledger.indexer.keep_up())
+    }
+
+    /// Reads one snapshot, which holds every write that has been answered.
+    pub fn query<Q: Query>(&self, actor: &Actor, query: &Q) -> Result<Q::Reply> {
+        actor.require(Q::NEEDS)?;
+        query.answer(&self.engine, actor)
+    }
+
+    /// The exported text, in pieces.
+    pub fn export<'a>(
+        &'a self,
+        actor: &'a Actor,
+        export: Export,
+    ) -> impl Iterator<Item = Result<Vec<u8>>> + 'a {
+        export.pieces(&self.engine, actor)
+    }
+
+    /// Takes the parts of a config that the book has never had, and stricter controls. It returns
+    /// the parts that still differ from the book's rules, which only [`ChangeRules`] can set.
+    pub fn adopt(&self, actor: &Actor, config: &Config) -> Result<Config> {
+        let first_uses = self.engine.read(|sql| rules::first_uses(sql, config))?;
+        if !first_uses.is_empty() && actor.require(ChangeRules::NEEDS).is_ok() {
+            self.execute(Call::by(actor), &ChangeRules(first_uses))?;
+        }
+        let rules = self.engine.read(Rules::read)?.config;
+        let mut differing = config.beyond(&rules);
+        differing.approvals.retain(|control, is_on| rules.demands(*control) != *is_on);
+        Ok(differing)
+    }
+
+    /// The book's own units of account, beyond ISO 4217.
+    pub fn units(&self) -> Result<Vec<Currency>> {
+        Ok(self.engine.read(Rules::read)?.units)
+    }
+
+    /// Builds the read index again from the journal.
+    pub fn reindex(&self, actor: &Actor) -> Result<()> {
+        actor.require(Role::Admin.on_the_whole_book())?;
+        self.ledger.indexer.rebuild()
     }
 }

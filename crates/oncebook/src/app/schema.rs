@@ -2,15 +2,18 @@
 
 use oncebook_store::Migration;
 
-use crate::book::{self, Schema};
+use crate::book::{Schema, tables as book};
 use crate::imports::{self, stored};
 use crate::ledger::tables as ledger;
-use crate::{breaks, reconcile};
+use crate::{access, approvals, breaks, reconcile, rules};
 
 pub(super) static SCHEMA: Schema = Schema {
     migrations: &[Migration {
         scripts: &[
             book::SCHEMA_1,
+            rules::SCHEMA_1,
+            access::SCHEMA_1,
+            approvals::SCHEMA_1,
             breaks::SCHEMA_1,
             ledger::SCHEMA_1,
             imports::SCHEMA_1,
@@ -22,12 +25,23 @@ pub(super) static SCHEMA: Schema = Schema {
             "actor",
             "scope",
             "setting",
+            "command",
+            "audit",
+            "transition",
+            "token_end",
+            "rule_change",
+            "token",
+            "proposal",
             "break_case",
             "break_step",
             "account",
+            "account_limits",
             "entry",
             "posting",
             "posted_file",
+            "hold",
+            "reservation",
+            "period_close",
             "import_file",
             "statement",
             "statement_line",
@@ -41,12 +55,23 @@ pub(super) static SCHEMA: Schema = Schema {
         &book::ACTOR,
         &book::SCOPE,
         &book::SETTING,
+        &book::COMMAND,
+        &book::AUDIT,
+        &book::TRANSITION,
+        &book::TOKEN_END,
+        &rules::RULE_CHANGE,
+        &access::TOKEN,
+        &approvals::PROPOSAL,
         &breaks::BREAK_CASE,
         &breaks::BREAK_STEP,
         &ledger::ACCOUNT,
+        &ledger::ACCOUNT_LIMITS,
         &ledger::ENTRY,
         &ledger::POSTING,
         &ledger::POSTED_FILE,
+        &ledger::HOLD,
+        &ledger::RESERVATION,
+        &ledger::PERIOD_CLOSE,
         &stored::IMPORT_FILE,
         &stored::STATEMENT,
         &stored::STATEMENT_LINE,

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::spelling::{Hash, Spelling, hex};
+use oncebook_core::spelling::{Hash, Spelling, from_hex, hex};
 use oncebook_store::{Table, Transaction, Value, values};
 
 use super::Violations;
@@ -23,7 +23,7 @@ pub struct Head {
 }
 
 /// The rows of one commit, hashed table by table.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Link(BTreeMap<&'static str, Spelling>);
 
 impl Link {
@@ -169,10 +169,7 @@ impl FromStr for Head {
 
     fn from_str(text: &str) -> Result<Self, Refusal> {
         let head = text.trim().split_once(':').and_then(|(position, digits)| {
-            let pairs = digits.as_bytes().chunks(2);
-            let bytes: Option<Vec<u8>> =
-                pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect();
-            Some(Self { position: position.parse().ok()?, hash: bytes?.try_into().ok()? })
+            Some(Self { position: position.parse().ok()?, hash: from_hex(digits)? })
         });
         head.ok_or_else(|| {
             Code::Invalid
@@ -181,7 +178,11 @@ impl FromStr for Head {
     }
 }
 
-oncebook_core::serde_as_text!(Head, "a position, a colon and 64 hex digits");
+oncebook_core::serde_as_text!(
+    Head,
+    "a position, a colon and 64 hex digits",
+    "^[0-9]+:[0-9a-f]{64}$"
+);
 
 #[cfg(test)]
 mod tests {

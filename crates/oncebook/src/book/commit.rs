@@ -1,28 +1,34 @@
 //! One turn at the book's lock: what a capability writes through.
 
 use std::any::{Any, TypeId};
+use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
+use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::spelling::Hash;
+use oncebook_core::text::Text;
 use oncebook_store::{Error as StoreError, Rows, Table, Transaction, Value, values};
 use serde::Serialize;
 
 use super::actor::login;
 use super::chain::Link;
 use super::keys::Scope;
-use super::{ACTOR, Actor, EVENT, Head, SCOPE, Schema, Settings, to_json};
-use crate::Result;
+use super::tables::TOKEN_END;
+use super::{ACTOR, Actor, EVENT, Head, SCOPE, Schema, Settings, clock, to_json};
+use crate::{Error, Result};
 
 #[derive(Debug)]
-pub(crate) struct Commit<'c> {
+pub struct Commit<'c> {
     /// For reading, and for working state. History goes through [`Commit::append`].
-    pub sql: Transaction<'c>,
-    pub settings: &'c Settings,
+    pub(crate) sql: Transaction<'c>,
+    pub(crate) settings: &'c Settings,
     /// The time of everything in this commit. It is later than that of every earlier one.
-    pub now: Timestamp,
-    pub today: Date,
+    pub(crate) now: Timestamp,
+    pub(crate) today: Date,
+    /// The database's clock, which differs from `now` in a sandbox.
+    pub(crate) real_now: Timestamp,
     began_at: Head,
     position: i64,
     link: Link,
@@ -33,7 +39,7 @@ pub(crate) struct Commit<'c> {
 #[derive(Debug)]
 struct Event {
     position: i64,
-    kind: &'static str,
+    kind: Text,
     actor_id: i64,
     data: String,
 }
@@ -43,7 +49,8 @@ struct Event {
 pub(super) struct Memory {
     head: Hash,
     next_ids: HashMap<&'static str, i64>,
-    actors: HashMap<Actor, i64>,
+    actors: HashMap<(Text, bool), i64>,
+    token_ends: HashMap<i64, Option<Timestamp>>,
     scopes: HashMap<Scope, i64>,
     caches: HashMap<TypeId, Box<dyn Any + Send>>,
 }
@@ -55,23 +62,25 @@ impl<'c> Commit<'c> {
         schema: &Schema,
         memory: Memory,
     ) -> Result<Self> {
-        let ((head, last_at, format), clock) =
-            sql.lock_row("SELECT position, hash, recorded_at, format FROM head", |row| {
-                Ok((
-                    Head { position: row.get(0)?, hash: row.get(1)? },
-                    row.get::<Timestamp>(2)?,
-                    row.get(3)?,
-                ))
-            })?;
+        let lock = "SELECT position, hash, recorded_at, format, clock_offset FROM head";
+        let ((head, last_at, format, offset), real_now) = sql.lock_row(lock, |row| {
+            Ok((
+                Head { position: row.get(0)?, hash: row.get(1)? },
+                row.get::<Timestamp>(2)?,
+                row.get(3)?,
+                row.get(4)?,
+            ))
+        })?;
         if format > schema.format() {
             return Err(StoreError::NewerBook { found: format, known: schema.format() }.into());
         }
-        let now = clock.max(last_at + SignedDuration::from_micros(1));
+        let now = clock::shown(real_now, offset).max(last_at + SignedDuration::from_micros(1));
         Ok(Self {
             sql,
             settings,
             now,
             today: settings.date_at(now),
+            real_now,
             began_at: head,
             position: head.position,
             link: Link::default(),
@@ -81,12 +90,7 @@ impl<'c> Commit<'c> {
     }
 
     pub(super) fn finish(mut self) -> Result<Memory> {
-        let events = std::mem::take(&mut self.events);
-        let mut rows = Rows::with_capacity(&EVENT, events.len());
-        for Event { position, kind, actor_id, data } in &events {
-            rows.push(values![*position, *kind, *actor_id, self.now, data.as_str()]);
-        }
-        self.append(&rows)?;
+        self.write_events()?;
         let mut hash = self.began_at.hash;
         if self.position > self.began_at.position {
             hash = self.link.seal(self.began_at, self.position, self.now);
@@ -101,32 +105,98 @@ impl<'c> Commit<'c> {
         Ok(Memory { head: hash, ..self.memory })
     }
 
+    /// Events wait to be written together. This makes them visible to this commit's own reads.
+    pub(crate) fn write_events(&mut self) -> Result<()> {
+        let events = std::mem::take(&mut self.events);
+        let mut rows = Rows::with_capacity(&EVENT, events.len());
+        for Event { position, kind, actor_id, data } in &events {
+            rows.push(values![*position, kind.as_str(), *actor_id, self.now, data.as_str()]);
+        }
+        self.append(&rows)
+    }
+
+    /// Runs `work`, and undoes all of it if it is refused.
+    pub(crate) fn attempt<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Result<T, Refusal>> {
+        Error::split(self.undo_if(work, |_| false))
+    }
+
+    /// Runs `work`, and undoes all of it.
+    pub(crate) fn rehearse<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.undo_if(work, |_| true)
+    }
+
+    /// Runs `work`, and undoes all of it if it is refused or its result says so.
+    pub(crate) fn undo_if<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+        must_undo: impl FnOnce(&T) -> bool,
+    ) -> Result<T> {
+        self.write_events()?;
+        let (position, link) = (self.position, self.link.clone());
+        self.sql.execute("SAVEPOINT attempt", &[])?;
+        let result = Error::split(work(self))?;
+        if result.as_ref().map_or(true, must_undo) {
+            self.sql.execute("ROLLBACK TO SAVEPOINT attempt", &[])?;
+            (self.position, self.link, self.events, self.memory) =
+                (position, link, Vec::new(), Memory::default());
+        }
+        self.sql.execute("RELEASE SAVEPOINT attempt", &[])?;
+        Ok(result?)
+    }
+
+    /// A server may remember a token. This makes its end take effect at once on every server.
+    pub(crate) fn check_token(&mut self, actor: &Actor) -> Result<()> {
+        let Some(token) = actor.identity().token else { return Ok(()) };
+        let ends_at = match self.memory.token_ends.entry(token) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => {
+                let end = "SELECT min(ends_at) FROM token_end WHERE token = ?1";
+                *unknown.insert(self.sql.one(end, &values![token], |row| row.get(0))?.flatten())
+            }
+        };
+        match ends_at {
+            Some(end) if end <= self.now => {
+                Err(Code::Unauthorized.because("the token has ended; use its successor").into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes the token at the position `token` void from `ends_at`, by the latest event.
+    pub(crate) fn end_token(&mut self, token: i64, ends_at: Timestamp) -> Result<()> {
+        self.memory.token_ends.remove(&token);
+        self.append(&Rows::one(&TOKEN_END, values![self.position, token, ends_at]))
+    }
+
     /// The last position taken so far.
-    pub fn position(&self) -> i64 {
+    pub(crate) fn position(&self) -> i64 {
         self.position
     }
 
     /// Takes the next position of the feed. The caller must append the row that stands there.
-    pub fn take_position(&mut self) -> i64 {
+    pub(crate) fn take_position(&mut self) -> i64 {
         self.position += 1;
         self.position
     }
 
     /// Adds an event to the feed, and returns its position.
-    pub fn record(
+    pub(crate) fn record(
         &mut self,
         actor: &Actor,
-        kind: &'static str,
+        kind: &str,
         data: &impl Serialize,
     ) -> Result<i64> {
         let position = self.take_position();
         let actor_id = self.actor_id(actor)?;
-        self.events.push(Event { position, kind, actor_id, data: to_json(data) });
+        self.events.push(Event { position, kind: kind.into(), actor_id, data: to_json(data) });
         Ok(position)
     }
 
     /// Writes history, and puts it under the chain. Rows come in the order of their keys.
-    pub fn append(&mut self, rows: &Rows<'_>) -> Result<()> {
+    pub(crate) fn append(&mut self, rows: &Rows<'_>) -> Result<()> {
         let Some([Value::Int(last_id), ..]) = rows.iter().last() else { return Ok(()) };
         self.memory.next_ids.insert(rows.table.name, last_id + 1);
         self.link.add(rows.table, rows.iter());
@@ -134,7 +204,7 @@ impl<'c> Commit<'c> {
     }
 
     /// The id for the next row that is appended to `table`.
-    pub fn next_id(&mut self, table: &'static Table) -> Result<i64> {
+    pub(crate) fn next_id(&mut self, table: &'static Table) -> Result<i64> {
         if let Some(id) = self.memory.next_ids.get(table.name) {
             return Ok(*id);
         }
@@ -145,11 +215,12 @@ impl<'c> Commit<'c> {
     }
 
     /// Records the actor if it is new. A position must have been taken.
-    pub fn actor_id(&mut self, actor: &Actor) -> Result<i64> {
-        if let Some(id) = self.memory.actors.get(actor) {
+    pub(crate) fn actor_id(&mut self, actor: &Actor) -> Result<i64> {
+        let claim = (actor.identity().name.clone(), actor.identity().is_authenticated);
+        if let Some(id) = self.memory.actors.get(&claim) {
             return Ok(*id);
         }
-        let [name, login, authenticated] = values![actor.name(), login(), actor.authenticated];
+        let [name, login, authenticated] = values![actor.name(), login(), claim.1];
         let find = "SELECT id FROM actor WHERE name = ?1 AND login = ?2 AND authenticated = ?3";
         let id = match self.sql.number(find, &[name, login, authenticated])? {
             Some(id) => id,
@@ -162,12 +233,12 @@ impl<'c> Commit<'c> {
                 id
             }
         };
-        self.memory.actors.insert(actor.clone(), id);
+        self.memory.actors.insert(claim, id);
         Ok(id)
     }
 
     /// `None` if no key of the scope has had an effect.
-    pub fn find_scope(&mut self, scope: &Scope) -> Result<Option<i64>> {
+    pub(crate) fn find_scope(&mut self, scope: &Scope) -> Result<Option<i64>> {
         if let Some(id) = self.memory.scopes.get(scope) {
             return Ok(Some(*id));
         }
@@ -177,21 +248,21 @@ impl<'c> Commit<'c> {
     }
 
     /// Records the scope if it is new. A position must have been taken.
-    pub fn scope_id(&mut self, scope: &Scope) -> Result<i64> {
+    pub(crate) fn scope_id(&mut self, scope: &Scope) -> Result<i64> {
         if let Some(id) = self.find_scope(scope)? {
             return Ok(id);
         }
         let id = self.next_id(&SCOPE)?;
         self.append(&Rows::one(
             &SCOPE,
-            values![id, self.position, scope.caller.as_str(), scope.operation],
+            values![id, self.position, scope.caller.as_str(), scope.operation.as_str()],
         ))?;
         Ok(id)
     }
 
     /// Lends a capability its own part of the writer's memory, which starts empty whenever another
     /// process has written.
-    pub fn with_cache<C: Any + Send + Default, T>(
+    pub(crate) fn with_cache<C: Any + Send + Default, T>(
         &mut self,
         work: impl FnOnce(&mut Self, &mut C) -> Result<T>,
     ) -> Result<T> {

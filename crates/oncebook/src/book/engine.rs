@@ -1,5 +1,7 @@
 //! Owns a book's connections, and lends them out for reading and for writing.
 
+use std::sync::atomic::{AtomicI64, Ordering};
+
 use jiff::Timestamp;
 use oncebook_store::{
     Access, Connection, Error as StoreError, Location, Migration, Table, Transaction, values,
@@ -7,11 +9,10 @@ use oncebook_store::{
 use parking_lot::Mutex;
 
 use super::commit::Memory;
-use super::{Actor, BookOptions, Commit, Settings};
+use super::{Actor, BookOptions, Commit, Settings, clock};
 use crate::Result;
 
-const MAX_IDLE_READERS: usize = 8;
-const MAX_PLANS: usize = 100;
+const MAX_IDLE_READERS: usize = 16;
 
 /// The stored format, as the capabilities together define it.
 #[derive(Debug)]
@@ -23,13 +24,14 @@ pub(crate) struct Schema {
 }
 
 #[derive(Debug)]
-pub(crate) struct Engine {
-    pub settings: Settings,
-    pub schema: &'static Schema,
+pub struct Engine {
+    pub(crate) settings: Settings,
+    pub(crate) schema: &'static Schema,
     location: Location,
     // This lock is fair in the long run, so a busy poster cannot starve another writer.
     writer: Mutex<Writer>,
     readers: Mutex<Vec<Connection>>,
+    last_written: AtomicI64,
 }
 
 #[derive(Debug, Default)]
@@ -39,12 +41,13 @@ struct Writer {
 }
 
 impl Engine {
-    /// Also says whether the book is new.
-    pub fn init(
+    /// Also says whether the book is new. If it is, `furnish` runs in its first commit.
+    pub(crate) fn init(
         location: &Location,
         schema: &'static Schema,
         options: &BookOptions,
         actor: &Actor,
+        furnish: impl FnOnce(&mut Commit<'_>) -> Result<()>,
     ) -> Result<(Self, bool)> {
         let fresh = Settings::new(options)?;
         let mut connection = Connection::create(location)?;
@@ -52,10 +55,14 @@ impl Engine {
             if found > 0 {
                 return mark_format(sql, schema);
             }
-            let first_head = values![&[0_u8; 32][..], Timestamp::UNIX_EPOCH, schema.format()];
-            sql.execute("INSERT INTO head VALUES (1, 0, ?1, ?2, ?3)", &first_head)?;
+            let real = sql.clock()?;
+            let offset = clock::offset(real, options.clock.unwrap_or(real));
+            let first_head =
+                values![&[0_u8; 32][..], clock::shown(real, offset - 1), schema.format(), offset];
+            sql.execute("INSERT INTO head VALUES (1, 0, ?1, ?2, ?3, ?4)", &first_head)?;
             let mut commit = Commit::begin(sql, &fresh, schema, Memory::default())?;
             fresh.write(&mut commit, actor)?;
+            furnish(&mut commit)?;
             commit.finish().map(drop)
         })?;
         let engine = Self::over(connection, location, schema)?;
@@ -63,7 +70,7 @@ impl Engine {
         Ok((engine, found == 0))
     }
 
-    pub fn open(location: &Location, schema: &'static Schema) -> Result<Self> {
+    pub(crate) fn open(location: &Location, schema: &'static Schema) -> Result<Self> {
         let mut connection = Connection::open(location)?;
         let found = connection.format()?;
         if found == 0 {
@@ -82,7 +89,14 @@ impl Engine {
     ) -> Result<Self> {
         let settings = Settings::read(&mut connection.begin(Access::Read)?)?;
         let readers = Mutex::new(vec![connection]);
-        Ok(Self { settings, schema, location: location.clone(), writer: Mutex::default(), readers })
+        Ok(Self {
+            settings,
+            schema,
+            location: location.clone(),
+            writer: Mutex::default(),
+            readers,
+            last_written: AtomicI64::new(0),
+        })
     }
 
     fn idle_connection(&self) -> Result<Connection> {
@@ -91,7 +105,10 @@ impl Engine {
     }
 
     /// Reads one snapshot, which holds every write that has been answered.
-    pub fn read<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
         let mut connection = self.idle_connection()?;
         let result = work(&mut connection.begin(Access::Read)?);
         let mut readers = self.readers.lock();
@@ -103,7 +120,7 @@ impl Engine {
 
     /// The one write path: locks the book, runs `work`, commits, and only then returns. If `work`
     /// fails, nothing of it is kept.
-    pub fn write<T>(&self, work: impl FnOnce(&mut Commit<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn write<T>(&self, work: impl FnOnce(&mut Commit<'_>) -> Result<T>) -> Result<T> {
         let Writer { connection, memory } = &mut *self.writer.lock();
         let connection = match connection {
             Some(connection) => connection,
@@ -113,32 +130,15 @@ impl Engine {
         // Only a commit that succeeds gives the memory back.
         let mut commit = Commit::begin(sql, &self.settings, self.schema, std::mem::take(memory))?;
         let result = work(&mut commit)?;
+        let position = commit.position();
         *memory = commit.finish()?;
+        self.last_written.store(position, Ordering::Relaxed);
         Ok(result)
     }
 
-    /// For long work, which must not hold the lock. It is planned on a snapshot, and published
-    /// only if `version` is still what it was then. Otherwise it is planned again.
-    pub fn plan_and_write<V: PartialEq, P, T>(
-        &self,
-        version: impl Fn(&mut Transaction<'_>) -> Result<V>,
-        plan: impl Fn(&mut Transaction<'_>) -> Result<P>,
-        publish: impl Fn(&mut Commit<'_>, &P) -> Result<T>,
-    ) -> Result<T> {
-        for _ in 0..MAX_PLANS {
-            let (planned_at, plan) = self.read(|sql| Ok((version(sql)?, plan(sql)?)))?;
-            let published = self.write(|commit| {
-                let unchanged = version(&mut commit.sql)? == planned_at;
-                unchanged.then(|| publish(commit, &plan)).transpose()
-            })?;
-            if let Some(result) = published {
-                return Ok(result);
-            }
-        }
-        Err(StoreError::Failed(format!(
-            "others changed the same records {MAX_PLANS} times over; try again"
-        ))
-        .into())
+    /// The position at which this process last left the book.
+    pub(crate) fn last_written(&self) -> i64 {
+        self.last_written.load(Ordering::Relaxed)
     }
 }
 
@@ -154,9 +154,9 @@ fn mark_format(mut sql: Transaction<'_>, schema: &Schema) -> Result<()> {
     Ok(sql.commit()?)
 }
 
-/// The last position that had been recorded at `instant`, or 0.
-pub(crate) fn position_known_at(sql: &mut Transaction<'_>, instant: Timestamp) -> Result<i64> {
+/// The last position that had been recorded at `instant`, or that has been by now.
+pub(crate) fn known_position(sql: &mut Transaction<'_>, instant: Option<Timestamp>) -> Result<i64> {
     let last =
         "SELECT position FROM chain WHERE recorded_at <= ?1 ORDER BY recorded_at DESC LIMIT 1";
-    Ok(sql.number(last, &values![instant])?.unwrap_or(0))
+    Ok(sql.number(last, &values![instant.unwrap_or(Timestamp::MAX)])?.unwrap_or(0))
 }

@@ -1,69 +1,50 @@
-//! What every capability shares: the one write path, keys, the feed and the hash chain.
+//! What every capability shares: the one write path, keys, the feed, the hash chain, lifecycles and jobs.
 //!
 //! It names no capability. Nothing is answered before it is durable.
 
 mod actor;
+mod audit;
 mod chain;
+pub(crate) mod clock;
+mod command;
 mod commit;
 mod engine;
+pub(crate) mod jobs;
 pub(crate) mod keys;
+pub(crate) mod lifecycle;
+mod page;
 mod queue;
 mod settings;
+pub(crate) mod tables;
 mod violations;
 mod worker;
 
-use oncebook_core::money::Currency;
-use oncebook_store::Type::{Instant, Int, Text};
-use oncebook_store::{Row, Table};
+use oncebook_core::money::{Currency, CurrencyCode};
+use oncebook_core::refusal::{Code, Refusal};
+use oncebook_core::text::quoted;
+use oncebook_store::Row;
 
-pub use self::actor::Actor;
+pub use self::actor::{Actor, Permission, Role};
+pub(crate) use self::actor::{Authority, Identity};
+pub use self::audit::{AuditRecord, ListAudit};
 pub use self::chain::Head;
 pub(crate) use self::chain::check_chain;
+pub use self::command::{Call, Command, Query};
+pub(crate) use self::command::{Turn, execute};
 pub(crate) use self::commit::Commit;
-pub(crate) use self::engine::{Engine, Schema, position_known_at};
+pub(crate) use self::engine::{Engine, Schema, known_position};
 pub use self::keys::Answer;
+pub use self::page::Page;
+pub(crate) use self::page::page_size;
 pub use self::queue::Pending;
 pub(crate) use self::queue::Queue;
 pub use self::settings::BookOptions;
 pub(crate) use self::settings::Settings;
+use self::tables::{ACTOR, AUDIT, COMMAND, EVENT, SCOPE, SETTING, TRANSITION};
 pub use self::violations::Violation;
 pub(crate) use self::violations::Violations;
 pub(crate) use self::worker::Worker;
 use crate::error::damaged;
-
-pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
-
-pub(crate) static EVENT: Table = Table {
-    name: "event",
-    columns: &[
-        ("position", Int),
-        ("kind", Text),
-        ("actor_id", Int),
-        ("recorded_at", Instant),
-        ("data", Text),
-    ],
-};
-
-pub(crate) static ACTOR: Table = Table {
-    name: "actor",
-    columns: &[
-        ("id", Int),
-        ("position", Int),
-        ("name", Text),
-        ("login", Text),
-        ("authenticated", Int),
-    ],
-};
-
-pub(crate) static SCOPE: Table = Table {
-    name: "scope",
-    columns: &[("id", Int), ("position", Int), ("caller", Text), ("operation", Text)],
-};
-
-pub(crate) static SETTING: Table = Table {
-    name: "setting",
-    columns: &[("id", Int), ("position", Int), ("name", Text), ("value", Text)],
-};
 
 /// For the library's own types, whose JSON has only text for keys and so cannot fail.
 pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
@@ -78,6 +59,19 @@ pub(crate) fn from_json<T: serde::de::DeserializeOwned>(json: &str) -> oncebook_
 /// Reads a currency from its code, and its decimals in the next column.
 pub(crate) fn currency_at(row: Row<'_>, column: usize) -> oncebook_store::Result<Currency> {
     let code = row.text(column)?;
-    Currency::new(code, row.get(column + 1)?)
+    CurrencyCode::new(code)
+        .zip(row.get(column + 1)?)
+        .and_then(|(code, decimals)| Currency::new(code, decimals))
         .ok_or_else(|| damaged(format_args!("{code:?} is no currency")))
+}
+
+pub(crate) fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the system gives random numbers");
+    bytes
+}
+
+/// Also for what the caller may not see, so that the answer does not tell the two apart.
+pub(crate) fn not_found(what: &str, id: &str) -> Refusal {
+    Code::NotFound.because(format!("there is no {what} {}", quoted(id)))
 }

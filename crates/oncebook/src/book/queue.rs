@@ -4,7 +4,9 @@
 
 use std::future::IntoFuture;
 use std::pin::Pin;
+use std::sync::mpsc::TrySendError;
 
+use oncebook_core::refusal::Code;
 use oncebook_store::Error as StoreError;
 
 use super::Worker;
@@ -39,6 +41,17 @@ impl<Q: Send + 'static, A: Send + 'static> Queue<Q, A> {
                 }
             }
         }))
+    }
+
+    /// Refuses at once if the queue is full.
+    pub fn try_submit(&self, request: Q) -> Pending<A> {
+        let (caller, answer) = oneshot::channel();
+        if let Err(TrySendError::Full(_)) = self.0.inbox.try_send((request, caller)) {
+            return Pending::ready(Err(Code::Busy
+                .because(format!("{MAX_WAITING} entries are waiting; try again shortly"))
+                .into()));
+        }
+        Pending(answer)
     }
 
     /// Waits only while the queue is full.

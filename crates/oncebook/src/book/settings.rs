@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use oncebook_core::refusal::Code;
+use oncebook_core::refusal::{Code, Refusal};
+use oncebook_core::rules::Config;
 use oncebook_core::spelling::hex;
 use oncebook_core::text::quoted;
 use oncebook_store::{Rows, Transaction, values};
 
-use super::{Actor, Commit, SETTING};
+use super::{Actor, Authority, Commit, SETTING, random};
 use crate::Result;
 use crate::error::damaged;
 
@@ -18,13 +19,20 @@ use crate::error::damaged;
 pub struct BookOptions {
     /// The IANA zone in which the book's day begins and ends. UTC by default.
     pub time_zone: Option<String>,
+    /// A book for rehearsals, whose clock can be put forward.
+    pub sandbox: bool,
+    /// Where a sandbox's clock starts. By default, now.
+    pub clock: Option<Timestamp>,
+    /// The rules that a new book starts with, which need no approval.
+    pub rules: Config,
 }
 
 #[derive(Debug)]
-pub(crate) struct Settings {
-    /// Drawn at random, and part of every id, so that two books never share one.
-    epoch: String,
-    time_zone: TimeZone,
+pub struct Settings {
+    /// Drawn at random, and part of every id and cursor, so that two books never share one.
+    pub(super) epoch: String,
+    pub(crate) time_zone: TimeZone,
+    pub(crate) is_sandbox: bool,
 }
 
 impl Settings {
@@ -39,8 +47,12 @@ impl Settings {
                     quoted(name)
                 ))
             })?;
-        let epoch = getrandom::u64().expect("the system gives random numbers");
-        Ok(Self { epoch: hex(&epoch.to_be_bytes()[..5]), time_zone })
+        if options.clock.is_some() && !options.sandbox {
+            return Err(Code::NotASandbox
+                .because("only a sandbox has a clock that can be set")
+                .into());
+        }
+        Ok(Self { epoch: hex(&random::<5>()), time_zone, is_sandbox: options.sandbox })
     }
 
     pub(super) fn read(sql: &mut Transaction<'_>) -> Result<Self> {
@@ -54,42 +66,51 @@ impl Settings {
         Ok(Self {
             epoch: take("epoch")?,
             time_zone: TimeZone::get(&take("time_zone")?).map_err(damaged)?,
+            is_sandbox: take("sandbox")? == "yes",
         })
     }
 
     pub(super) fn write(&self, commit: &mut Commit<'_>, actor: &Actor) -> Result<()> {
         let zone = self.time_zone_name();
-        let position =
-            commit.record(actor, "book.created", &serde_json::json!({"time_zone": zone}))?;
+        let event = serde_json::json!({"time_zone": zone, "sandbox": self.is_sandbox});
+        let position = commit.audit(Authority::of(actor), "book.created", &event)?;
         let mut rows = Rows::new(&SETTING);
         rows.push(values![1_i64, position, "epoch", self.epoch.as_str()]);
         rows.push(values![2_i64, position, "time_zone", zone]);
+        rows.push(values![3_i64, position, "sandbox", if self.is_sandbox { "yes" } else { "no" }]);
         commit.append(&rows)
     }
 
     /// Refuses options that an existing book does not have, and cannot be given.
-    pub(super) fn check_against(&self, options: &BookOptions) -> Result<()> {
+    pub(super) fn check_against(&self, options: &BookOptions) -> Result<(), Refusal> {
         let zone = self.time_zone_name();
-        match &options.time_zone {
-            Some(wanted) if !wanted.eq_ignore_ascii_case(zone) => {
-                let detail = format!("the book exists, and its time zone is {zone} for good");
-                Err(Code::Invalid.because(detail).into())
-            }
-            _ => Ok(()),
+        if options.time_zone.as_ref().is_some_and(|wanted| !wanted.eq_ignore_ascii_case(zone)) {
+            return Err(Code::Invalid
+                .because(format!("the book exists, and its time zone is {zone} for good")));
         }
+        if options.sandbox && !self.is_sandbox {
+            return Err(Code::NotASandbox.because("the book exists, and is no sandbox"));
+        }
+        Ok(())
     }
 
-    pub fn time_zone_name(&self) -> &str {
+    pub(crate) fn time_zone_name(&self) -> &str {
         self.time_zone.iana_name().unwrap_or("UTC")
     }
 
     /// The book's date at an instant.
-    pub fn date_at(&self, instant: Timestamp) -> Date {
+    pub(crate) fn date_at(&self, instant: Timestamp) -> Date {
         self.time_zone.to_datetime(instant).date()
     }
 
     /// The public id of what stands at a position of the feed.
-    pub fn id_of(&self, position: i64) -> String {
+    pub(crate) fn id_of(&self, position: i64) -> String {
         format!("{}-{position}", self.epoch)
+    }
+
+    /// 0, where nothing stands, for text that is no id of this book.
+    pub(crate) fn position_of(&self, id: &str) -> i64 {
+        let position = id.rsplit_once('-').and_then(|(_, position)| position.parse().ok());
+        position.filter(|position| self.id_of(*position) == id).unwrap_or(0)
     }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 const MAX_LISTED_PER_CHECK: usize = 25;
 
 /// Something that can be true only if the book was changed from outside, or Oncebook has a fault.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Violation {
     /// The name of the check that failed.
     pub check: &'static str,

@@ -2,20 +2,20 @@
 //!
 //! A break keeps its id for life, and is closed by a further step, never by an edit.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use jiff::civil::Date;
 use oncebook_core::decimal::Decimal;
-use oncebook_core::money::Currency;
+use oncebook_core::money::{Currency, CurrencyCode};
 use oncebook_core::text::Text;
+use oncebook_core::wire::Strict;
 use oncebook_store::Type::{Date as DateType, Int, Text as TextType};
 use oncebook_store::{Rows, Table, Transaction, Value, values};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Result;
-use crate::book::{Actor, Commit, Engine, currency_at};
+use crate::book::{Actor, Commit, Engine, Page, Permission, Query, Role, currency_at, page_size};
 
 pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
 
@@ -52,11 +52,15 @@ const OPEN_BREAKS: &str = "FROM break_case b
     JOIN break_step s ON s.id = (SELECT max(id) FROM break_step WHERE break_id = b.id)
     WHERE s.closed_because IS NULL";
 
-/// A book's breaks.
-#[derive(Debug)]
-pub struct Breaks(pub(crate) Arc<Engine>);
+/// List the open breaks, in the order in which they were raised.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ListBreaks {
+    pub after: Option<String>,
+    pub limit: Option<u32>,
+}
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Break {
     pub id: i64,
     /// What kind of work raised it, such as `reconciliation`.
@@ -66,10 +70,11 @@ pub struct Break {
     /// The record that it is about.
     pub subject: Text,
     pub class: Text,
+    #[serde(with = "Strict::<Date>")]
     pub arose_on: Date,
     pub side: Option<Text>,
     pub amount: Option<Decimal>,
-    pub currency: Option<Currency>,
+    pub currency: Option<CurrencyCode>,
     pub reference: Text,
     pub description: Text,
 }
@@ -94,32 +99,46 @@ pub(crate) struct Step {
     pub closed_because: Option<&'static str>,
 }
 
-impl Breaks {
-    /// Oldest first.
-    pub fn open(&self) -> Result<Vec<Break>> {
+impl Query for ListBreaks {
+    const NEEDS: Permission = Role::Reader.on_the_whole_book();
+    type Reply = Page<Break>;
+
+    fn answer(&self, engine: &Engine, _: &Actor) -> Result<Page<Break>> {
+        let ([after], size) = (
+            engine.settings.read_cursor(self.after.as_deref())?.unwrap_or([0]),
+            page_size(self.limit),
+        );
         let query = format!(
             "SELECT b.id, b.kind, b.origin, b.subject, s.class, b.arose_on, b.side, b.amount, b.currency, b.decimals,
-                b.reference, b.description {OPEN_BREAKS} ORDER BY b.arose_on, b.id"
+                b.reference, b.description {OPEN_BREAKS} AND b.id > ?1 ORDER BY b.id LIMIT ?2"
         );
-        self.0.read(|sql| {
-            Ok(sql.all(&query, &[], |row| {
-                let minor: Option<i64> = row.get(7)?;
-                let currency = minor.map(|_| currency_at(row, 8)).transpose()?;
-                Ok(Break {
-                    id: row.get(0)?,
-                    kind: row.text(1)?.into(),
-                    origin: row.text(2)?.into(),
-                    subject: row.text(3)?.into(),
-                    class: row.text(4)?.into(),
-                    arose_on: row.get(5)?,
-                    side: row.get::<Option<&str>>(6)?.map(Text::from),
-                    amount: currency.zip(minor).map(|(currency, minor)| currency.amount(minor)),
-                    currency,
-                    reference: row.text(10)?.into(),
-                    description: row.text(11)?.into(),
-                })
-            })?)
-        })
+        let mut items = engine.read(|sql| {
+            Ok(sql.all(
+                &query,
+                &values![after as i64, i64::try_from(size + 1).unwrap_or(i64::MAX)],
+                |row| {
+                    let minor: Option<i64> = row.get(7)?;
+                    let currency = minor.map(|_| currency_at(row, 8)).transpose()?;
+                    Ok(Break {
+                        id: row.get(0)?,
+                        kind: row.text(1)?.into(),
+                        origin: row.text(2)?.into(),
+                        subject: row.text(3)?.into(),
+                        class: row.text(4)?.into(),
+                        arose_on: row.get(5)?,
+                        side: row.get::<Option<&str>>(6)?.map(Text::from),
+                        amount: currency.zip(minor).map(|(currency, minor)| currency.amount(minor)),
+                        currency: currency.map(|currency| currency.code),
+                        reference: row.text(10)?.into(),
+                        description: row.text(11)?.into(),
+                    })
+                },
+            )?)
+        })?;
+        let next =
+            (items.len() > size).then(|| engine.settings.cursor(&[items[size - 1].id.into()]));
+        items.truncate(size);
+        Ok(Page { items, next })
     }
 }
 
@@ -151,7 +170,7 @@ pub(crate) fn raise(
         let NewBreak { subject, class, arose_on, side, money, reference, description } = new;
         let currency = money.as_ref().map(|(currency, _)| currency);
         let amount = money.map(|(currency, minor)| currency.amount(minor));
-        let event = json!({"id": id, "kind": kind, "origin": origin, "subject": subject, "class": class, "amount": amount, "currency": currency});
+        let event = json!({"id": id, "kind": kind, "origin": origin, "subject": subject, "class": class, "amount": amount, "currency": currency.map(Currency::code)});
         let position = commit.record(actor, "break.opened", &event)?;
         cases.push(values![
             id,

@@ -9,35 +9,49 @@ pub(crate) mod stored;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
-use std::sync::Arc;
 
 use oncebook_core::decimal::Decimal;
-use oncebook_core::money::Currency;
-use oncebook_core::refusal::Code;
+use oncebook_core::money::{Currency, CurrencyCode};
+use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::spelling::{Hash, Spelling, hex};
 use oncebook_core::statement::same_bank_account;
-use oncebook_core::text::{check_name, quoted};
+use oncebook_core::text::{MAX_PROSE_BYTES, check_name, check_prose, quoted};
 use oncebook_formats::statements::{self, BankFile, Format, PARSER_VERSION};
 use oncebook_formats::{Fault, MAX_LISTED_FAULTS, Malformed, ReadOptions};
 use oncebook_store::{Rows, Transaction, Value, values};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::plan::BankAccounts;
 use self::plan::{Addition, plan};
 use self::stored::IMPORT_FILE;
-use crate::book::{Actor, Commit, Engine};
+use crate::book::{Actor, Answer, Authority, Command, Commit, Permission, Role, Turn};
+use crate::rules::Rules;
 use crate::{Error, Result};
 
 pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
-/// A book's imported files.
-#[derive(Debug)]
-pub struct Imports(pub(crate) Arc<Engine>);
+/// Import a bank statement in CSV, camt.053 or MT940, each line once.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ImportStatement {
+    /// The bank feed that the file belongs to.
+    pub source: String,
+    /// The file's name, for messages and the record.
+    #[serde(default)]
+    pub name: String,
+    #[serde(flatten)]
+    pub options: ReadOptions,
+    /// A key remembers it by its hash.
+    #[serde(skip_deserializing, serialize_with = "serialize_hash")]
+    #[schemars(skip)]
+    pub content: Vec<u8>,
+}
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ImportReport {
     pub format: Format,
     pub new: u64,
@@ -56,9 +70,9 @@ pub struct ImportReport {
     pub reasons: Vec<Fault>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
-    pub currency: Currency,
+    pub currency: CurrencyCode,
     /// Money in.
     pub credits: Decimal,
     /// Money out.
@@ -89,15 +103,8 @@ enum Verdict<'a> {
     },
 }
 
-impl Imports {
-    /// Imports a CSV, camt.053 or MT940 file into `source`, which names one bank's feed.
-    pub fn import_file(
-        &self,
-        actor: &Actor,
-        source: &str,
-        path: &Path,
-        options: &ReadOptions,
-    ) -> Result<ImportReport> {
+impl ImportStatement {
+    pub fn from_file(source: &str, path: &Path, options: ReadOptions) -> Result<Self> {
         let read = || -> Result<Vec<u8>, Malformed> {
             let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
             // A pipe has no length, so its limit shows only in reading.
@@ -111,36 +118,56 @@ impl Imports {
             }
             Ok(bytes)
         };
-        self.import(
-            actor,
-            source,
-            path,
-            &read().map_err(|malformed| Error::in_file(path, malformed))?,
-            options,
-        )
+        let content = read().map_err(|malformed| Error::in_file(path, malformed))?;
+        Ok(Self { source: source.into(), name: path.display().to_string(), options, content })
     }
 
-    /// Like [`Imports::import_file`], for bytes in memory. `name` is only for messages and the record.
-    pub fn import(
-        &self,
-        actor: &Actor,
-        source: &str,
-        name: &Path,
-        bytes: &[u8],
-        options: &ReadOptions,
-    ) -> Result<ImportReport> {
-        check_name("the source", source)?;
-        let file = statements::read(bytes, options)
-            .map_err(|malformed| Error::in_file(name, malformed))?;
-        let name = name.file_name().unwrap_or_default().to_string_lossy().replace('\0', " ");
-        let arrival =
-            Arrival { actor, source, name, bytes, sha256: Sha256::digest(bytes).into(), file };
-        self.0.plan_and_write(
-            |sql| version_of(sql, source),
+    fn arrive<'a>(&'a self, actor: &'a Actor, rules: &Rules) -> Result<Arrival<'a>> {
+        let (path, bytes) =
+            (Path::new(if self.name.is_empty() { "file" } else { &self.name }), &self.content[..]);
+        let options = ReadOptions { units: rules.units.clone(), ..self.options.clone() };
+        let file = statements::read(bytes, &options)
+            .map_err(|malformed| Error::in_file(path, malformed))?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        Ok(Arrival {
+            actor,
+            source: &self.source,
+            name,
+            bytes,
+            sha256: Sha256::digest(bytes).into(),
+            file,
+        })
+    }
+}
+
+impl Command for ImportStatement {
+    const OPERATION: &'static str = "statement.import";
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = ImportReport;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        check_name("the source", &self.source)
+            .and_then(|()| check_prose("the file's name", &self.name, MAX_PROSE_BYTES))
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<ImportReport> {
+        let arrival = self.arrive(by.actor, &*Rules::of(commit)?)?;
+        let verdict = arrival.judge(&mut commit.sql)?;
+        arrival.publish(commit, &verdict)
+    }
+
+    fn carry_out(&self, turn: &Turn<'_>) -> Result<Answer<ImportReport>> {
+        let arrival = self.arrive(turn.call.actor, &turn.engine().read(Rules::read)?)?;
+        turn.plan_and_publish::<Self, _, _>(
+            |sql| version_of(sql, &self.source),
             |sql| arrival.judge(sql),
-            |commit, verdict| arrival.publish(commit, verdict),
+            |commit, verdict| arrival.publish(commit, &verdict),
         )
     }
+}
+
+fn serialize_hash<S: serde::Serializer>(content: &[u8], out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&hex(&Sha256::digest(content)))
 }
 
 /// Changes whenever a source does.
@@ -221,7 +248,7 @@ impl Arrival<'_> {
         }
         sums.into_iter()
             .map(|(currency, [credits, debits])| Totals {
-                currency,
+                currency: currency.code,
                 credits: currency.amount(credits),
                 debits: currency.amount(debits),
             })

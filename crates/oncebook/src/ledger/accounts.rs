@@ -1,202 +1,203 @@
-//! Opening accounts, and the writer's working copy of the ones that it posts to.
+//! Opening accounts, and changing their limits and status.
 
-use foldhash::{HashMap, HashSet};
 use oncebook_core::account::AccountName;
-use oncebook_core::money::Currency;
-use oncebook_core::posting::AccountState;
+use oncebook_core::account::AccountStatus::{self, Closed, Frozen, Open};
+use oncebook_core::decimal::{Amount, Decimal};
+use oncebook_core::lifecycle::Lifecycle;
+use oncebook_core::money::{Currency, CurrencyCode};
+use oncebook_core::posting::{Held, Limits};
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_store::{Row, Rows, Transaction, Value, values};
+use oncebook_core::text::{MAX_PROSE_BYTES, check_prose};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Ledger;
-use super::tables::{ACCOUNT, BALANCE};
+use super::Account;
+use super::states::Accounts;
 use crate::Result;
-use crate::book::{Actor, Commit, currency_at};
+use crate::book::lifecycle::Subject;
+use crate::book::{Authority, Command, Commit, Permission, Role};
+use crate::rules::Rules;
 
-const MAX_CACHED: usize = 250_000;
+pub static ACCOUNT_LIFECYCLE: Lifecycle<AccountStatus> = Lifecycle {
+    name: "account",
+    initial: Open,
+    moves: &[
+        (Open, "frozen", Frozen),
+        (Frozen, "unfrozen", Open),
+        (Open, "closed", Closed),
+        (Frozen, "closed", Closed),
+    ],
+};
 
-pub(super) const SELECT_STATE: &str =
-    "SELECT a.id, a.name, a.currency, a.decimals, a.no_overdraft, b.amount, b.version
-    FROM account a LEFT JOIN balance b ON b.account_id = a.id";
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Open an account, or do nothing if it is open on the same terms.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct NewAccount {
+pub struct OpenAccount {
     pub name: AccountName,
-    pub currency: Currency,
-    /// Refuse any entry that would take the balance below zero.
-    #[serde(default)]
+    pub currency: CurrencyCode,
+    /// The same as a credit limit of zero.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_overdraft: bool,
+    /// How far the balance may go below zero. By default there is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credit_limit: Option<Amount>,
+    /// How high the balance may go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceiling: Option<Amount>,
 }
 
-impl NewAccount {
-    pub fn new(name: AccountName, currency: Currency) -> Self {
-        Self { name, currency, no_overdraft: false }
-    }
+/// Replace both of an account's limits. Each must be given, as an amount or as null for none.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("required" = ["name", "credit_limit", "ceiling"]))]
+pub struct SetLimits {
+    pub name: AccountName,
+    // Naming a function makes the field required: forgetting one must not lift a limit.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub credit_limit: Option<Amount>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub ceiling: Option<Amount>,
+}
 
-    pub(super) fn unopened(&self, id: i64) -> AccountState {
-        let Self { name, currency, no_overdraft } = self.clone();
-        AccountState { id, name, currency, no_overdraft, balance_minor: 0, version: 0 }
+impl OpenAccount {
+    pub fn new(name: AccountName, currency: CurrencyCode) -> Self {
+        Self { name, currency, no_overdraft: false, credit_limit: None, ceiling: None }
     }
 }
 
-impl Ledger {
-    /// Returns whether the account is new. Opening it again on the same terms does nothing.
-    pub fn open_account(&self, actor: &Actor, account: &NewAccount) -> Result<bool> {
-        self.engine.write(|commit| {
-            Accounts::using(commit, [&account.name].into_iter(), |commit, accounts, slots| {
-                let Some(existing) = slots[0].map(|slot| &accounts[slot]) else {
-                    return accounts.open(commit, actor, account).map(|_| true);
-                };
-                if (existing.currency, existing.no_overdraft)
-                    == (account.currency, account.no_overdraft)
-                {
-                    return Ok(false);
+impl Command for OpenAccount {
+    const OPERATION: &'static str = "account.open";
+    const NEEDS: Permission = Role::Poster.on_its_accounts();
+    type Reply = Account;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        if self.no_overdraft && self.credit_limit.is_some_and(|limit| !limit.get().is_zero()) {
+            return Err(Code::Invalid.because(
+                "an account with no overdraft has no credit limit; give one or the other",
+            ));
+        }
+        Ok(())
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Account> {
+        by.actor.check_account(&self.name)?;
+        let currency = self.currency.resolve(&Rules::of(commit)?.units)?;
+        let limits = limits_in(
+            currency,
+            self.credit_limit.or(self.no_overdraft.then(|| Amount::of(Decimal::ZERO))),
+            self.ceiling,
+        )?;
+        Accounts::using(commit, [&self.name].into_iter(), |commit, accounts, slots| {
+            let slot = slots[0].map_or_else(
+                || accounts.open(commit, by.actor, &self.name, currency, limits),
+                Ok,
+            )?;
+            let (state, name) = (&accounts[slot], &self.name);
+            match state.status {
+                Closed => Err(Code::AccountClosed
+                    .because(format!("{name} has been closed; choose another name"))
+                    .into()),
+                _ if (state.currency, state.limits) == (currency, limits) => {
+                    Ok(Account::now(state))
                 }
-                let AccountState { name, currency, no_overdraft, .. } = existing;
-                let rule = if *no_overdraft { "without" } else { "with" };
-                let detail = format!(
-                    "{name} is already open in {currency}, {rule} overdraft; choose another name"
-                );
-                Err(Code::AccountConflict.because(detail).into())
-            })
+                _ => Err(Code::AccountConflict
+                    .because(format!(
+                        "{name} is already open in {}, on other terms; choose another name",
+                        state.currency
+                    ))
+                    .into()),
+            }
         })
     }
 }
 
-/// The accounts that this writer has met, as they stand in the current commit.
-#[derive(Debug, Default)]
-pub(super) struct Accounts {
-    states: Vec<AccountState>,
-    slots: HashMap<AccountName, usize>,
-    /// The slots opened in this commit, with their positions.
-    opened: Vec<(usize, i64)>,
-    changed: Vec<usize>,
-    is_changed: Vec<bool>,
-}
+impl Command for SetLimits {
+    const OPERATION: &'static str = "account.limit";
+    const NEEDS: Permission = Role::Operator.on_its_accounts();
+    type Reply = Account;
 
-impl Accounts {
-    /// Reads the named accounts, runs `work`, and writes what it changed. `work` also gets each
-    /// name's slot, if the account existed.
-    pub fn using<'n, T>(
-        commit: &mut Commit<'_>,
-        names: impl Iterator<Item = &'n AccountName> + Clone,
-        work: impl FnOnce(&mut Commit<'_>, &mut Self, &[Option<usize>]) -> Result<T>,
-    ) -> Result<T> {
-        commit.with_cache(|commit, accounts: &mut Self| {
-            if accounts.states.len() > MAX_CACHED {
-                *accounts = Self::default();
+    /// A limit that the account is already past is refused, so no account is ever past its limit.
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Account> {
+        Accounts::using_one(commit, by.actor, &self.name, |commit, state| {
+            let limits = limits_in(state.currency, self.credit_limit, self.ceiling)?;
+            state.check_within(limits)?;
+            if std::mem::replace(&mut state.limits, limits) != limits {
+                commit.audit(by, "account.limited", self)?;
             }
-            let mut slots: Vec<Option<usize>> =
-                names.clone().map(|name| accounts.slot(name)).collect();
-            let unmet: HashSet<&AccountName> = names
-                .clone()
-                .zip(&slots)
-                .filter(|(_, slot)| slot.is_none())
-                .map(|(name, _)| name)
-                .collect();
-            if !unmet.is_empty() {
-                let unmet: Vec<Value<'_>> = unmet.iter().map(|name| name.as_str().into()).collect();
-                let find = format!("{SELECT_STATE} WHERE a.name = ANY(?1)");
-                commit.sql.for_each_of(&find, &[], &unmet, |row| {
-                    read_state(row).map(|state| _ = accounts.add(state))
-                })?;
-                names
-                    .zip(&mut slots)
-                    .for_each(|(name, slot)| *slot = slot.or_else(|| accounts.slot(name)));
-            }
-            let result = work(commit, accounts, &slots)?;
-            accounts.save(commit)?;
-            Ok(result)
+            Ok(Account::now(state))
         })
     }
+}
 
-    /// Where the account stands in this cache, if it exists.
-    pub fn slot(&self, name: &AccountName) -> Option<usize> {
-        self.slots.get(name).copied()
-    }
-
-    pub fn open(
-        &mut self,
-        commit: &mut Commit<'_>,
-        actor: &Actor,
-        account: &NewAccount,
-    ) -> Result<usize> {
-        let id = commit.next_id(&ACCOUNT)? + self.opened.len() as i64;
-        let slot = self.add(account.unopened(id));
-        self.opened.push((slot, commit.record(actor, "account.opened", account)?));
-        self.change(slot);
-        Ok(slot)
-    }
-
-    pub fn change(&mut self, slot: usize) -> &mut AccountState {
-        if !std::mem::replace(&mut self.is_changed[slot], true) {
-            self.changed.push(slot);
+macro_rules! status_command {
+    ($(#[$doc:meta])* $command:ident, $operation:literal, $transition:literal, $to:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub struct $command {
+            pub name: AccountName,
+            #[serde(default)]
+            pub reason: String,
         }
-        &mut self.states[slot]
-    }
 
-    fn add(&mut self, state: AccountState) -> usize {
-        let slot = self.states.len();
-        self.slots.insert(state.name.clone(), slot);
-        self.states.push(state);
-        self.is_changed.push(false);
-        slot
-    }
+        impl Command for $command {
+            const OPERATION: &'static str = $operation;
+            const NEEDS: Permission = Role::Operator.on_its_accounts();
+            type Reply = Account;
 
-    fn save(&mut self, commit: &mut Commit<'_>) -> Result<()> {
-        let mut opened = Rows::new(&ACCOUNT);
-        for (slot, position) in self.opened.drain(..) {
-            let AccountState { id, name, currency, no_overdraft, .. } = &self.states[slot];
-            opened.push(values![
-                *id,
-                position,
-                name.as_str(),
-                currency.code(),
-                currency.decimals(),
-                *no_overdraft
-            ]);
+            fn check_form(&self) -> Result<(), Refusal> {
+                check_prose("the reason", &self.reason, MAX_PROSE_BYTES)
+            }
+
+            fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Account> {
+                change_status(commit, by, &self.name, ($transition, $to), self)
+            }
         }
-        commit.append(&opened)?;
+    };
+}
 
-        // In key order, each page is visited once.
-        self.changed.sort_by_cached_key(|slot| self.states[*slot].id);
-        let mut balances = Rows::with_capacity(&BALANCE, self.changed.len());
-        for slot in self.changed.drain(..) {
-            let state = &self.states[slot];
-            balances.push(values![state.id, state.balance_minor, state.version]);
-            self.is_changed[slot] = false;
+status_command!(
+    /// Stop all entries and new holds on an account, in and out.
+    FreezeAccount, "account.freeze", "frozen", Frozen
+);
+status_command!(
+    /// Let a frozen account be used again.
+    UnfreezeAccount, "account.unfreeze", "unfrozen", Open
+);
+status_command!(
+    /// Close an account for good. It must have no balance and no open hold.
+    CloseAccount, "account.close", "closed", Closed
+);
+
+/// Does nothing if the account has that status already.
+fn change_status(
+    commit: &mut Commit<'_>,
+    by: Authority<'_>,
+    name: &AccountName,
+    (transition, to): (&str, AccountStatus),
+    detail: &impl Serialize,
+) -> Result<Account> {
+    Accounts::using_one(commit, by.actor, name, |commit, state| {
+        if to == Closed && (state.balance_minor, state.held) != (0, Held::default()) {
+            return Err(Code::AccountNotEmpty
+                .because(format!("{name} has a balance or an open hold; empty it first"))
+                .into());
         }
-        Ok(commit.sql.upsert(&balances)?)
-    }
-}
-
-impl std::ops::Index<usize> for Accounts {
-    type Output = AccountState;
-
-    fn index(&self, slot: usize) -> &AccountState {
-        &self.states[slot]
-    }
-}
-
-pub(crate) fn find_account(sql: &mut Transaction<'_>, name: &AccountName) -> Result<AccountState> {
-    let found =
-        sql.one(&format!("{SELECT_STATE} WHERE a.name = ?1"), &values![name.as_str()], read_state)?;
-    Ok(found.ok_or_else(|| no_such_account(name))?)
-}
-
-pub(super) fn no_such_account(name: &AccountName) -> Refusal {
-    Code::AccountNotFound
-        .because(format!("there is no account {name}; check the name, or open it first"))
-}
-
-pub(super) fn read_state(row: Row<'_>) -> oncebook_store::Result<AccountState> {
-    Ok(AccountState {
-        id: row.get(0)?,
-        name: row.parse(1)?,
-        currency: currency_at(row, 2)?,
-        no_overdraft: row.get(4)?,
-        balance_minor: row.get(5)?,
-        version: row.get(6)?,
+        if std::mem::replace(&mut state.status, to) != to {
+            let position = Subject(&ACCOUNT_LIFECYCLE, state.id)
+                .advance(commit, by.actor, transition, detail)?;
+            commit.enter_in_audit_log(by, position)?;
+        }
+        Ok(Account::now(state))
     })
+}
+
+fn limits_in(
+    currency: Currency,
+    credit_limit: Option<Amount>,
+    ceiling: Option<Amount>,
+) -> Result<Limits, Refusal> {
+    let minor =
+        |limit: Option<Amount>| limit.map(|limit| currency.to_minor(limit.get())).transpose();
+    Ok(Limits { credit_limit: minor(credit_limit)?, ceiling: minor(ceiling)? })
 }

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 use oncebook_core::money::Currency;
-use oncebook_core::posting::AccountState;
+use oncebook_core::posting::{AccountState, Held, Limits};
 use oncebook_store::Transaction;
 
-use super::accounts::{SELECT_STATE, read_state};
+use super::states::{SELECT_STATE, read_state};
 use crate::Result;
 use crate::book::Violations;
 
@@ -13,6 +13,8 @@ struct Replayed {
     stored: AccountState,
     sum: i128,
     postings: i64,
+    /// Each change of its limits with its position, oldest first.
+    limits: Vec<(i64, Limits)>,
 }
 
 /// The postings of the entry that is being read.
@@ -47,9 +49,18 @@ pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violation
     let mut accounts: HashMap<i64, Replayed> = HashMap::default();
     sql.for_each(SELECT_STATE, &[], |row| {
         let stored = read_state(row)?;
-        accounts.insert(stored.id, Replayed { stored, sum: 0, postings: 0 });
+        accounts.insert(stored.id, Replayed { stored, sum: 0, postings: 0, limits: Vec::new() });
         Ok(())
     })?;
+    sql.for_each(
+        "SELECT account_id, position, credit_limit, ceiling FROM account_limits ORDER BY id",
+        &[],
+        |row| {
+            let change = (row.get(1)?, Limits { credit_limit: row.get(2)?, ceiling: row.get(3)? });
+            accounts.entry(row.get(0)?).and_modify(|account| account.limits.push(change));
+            Ok(())
+        },
+    )?;
     let (mut entry, mut entries_with_postings) = (OpenEntry::default(), 0);
     sql.for_each(
         "SELECT position, account_id, amount, version FROM posting ORDER BY id",
@@ -81,7 +92,7 @@ pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violation
 
     let mut accounts: Vec<Replayed> = accounts.into_values().collect();
     accounts.sort_unstable_by_key(|account| account.stored.id);
-    for Replayed { stored, sum, postings } in accounts {
+    for Replayed { stored, sum, postings, .. } in accounts {
         if (i128::from(stored.balance_minor), stored.version) != (sum, postings) {
             let AccountState { name, currency, version, .. } = &stored;
             let [kept, sum] = [stored.balance_minor.into(), sum]
@@ -100,7 +111,7 @@ impl OpenEntry {
         version: i64,
         violations: &mut Violations,
     ) {
-        let AccountState { id, name, currency, no_overdraft, .. } = &account.stored;
+        let AccountState { id, name, currency, .. } = &account.stored;
         if version != account.postings.saturating_add(1) {
             violations.add(
                 "versions",
@@ -115,7 +126,7 @@ impl OpenEntry {
             Some((_, sum)) => *sum += i128::from(amount_minor),
             None => self.sums.push((*currency, amount_minor.into())),
         }
-        self.guarded_accounts.extend(no_overdraft.then_some(*id));
+        self.guarded_accounts.extend((!account.limits.is_empty()).then_some(*id));
     }
 
     fn close(&mut self, accounts: &HashMap<i64, Replayed>, violations: &mut Violations) {
@@ -129,13 +140,21 @@ impl OpenEntry {
                 ),
             );
         }
-        for Replayed { stored, sum, .. } in self.guarded_accounts.drain(..).map(|id| &accounts[&id])
+        for Replayed { stored, sum, limits, .. } in
+            self.guarded_accounts.drain(..).map(|id| &accounts[&id])
         {
-            if stored.name.account_type().on_normal_side(*sum) < 0 {
-                violations.add(
-                    "limits",
-                    format_args!("{} is overdrawn after entry {position}", stored.name),
-                );
+            let Some((_, limits)) =
+                limits[..limits.partition_point(|(set_at, _)| *set_at < position)].last()
+            else {
+                continue;
+            };
+            let then = AccountState {
+                balance_minor: *sum as i64,
+                held: Held::default(),
+                ..stored.clone()
+            };
+            if let Err(refusal) = then.check_within(*limits) {
+                violations.add("limits", format_args!("after entry {position}, {refusal}"));
             }
         }
     }

@@ -1,64 +1,106 @@
-//! Reading entries back.
+//! Posted entries, and reading them back.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use oncebook_core::account::AccountName;
+use oncebook_core::compose::ExchangeRate;
 use oncebook_core::decimal::Decimal;
-use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
-use oncebook_core::money::Currency;
+use oncebook_core::entry::{Fingerprint, Metadata, NewEntry, NewPosting};
+use oncebook_core::money::{Currency, CurrencyCode};
 use oncebook_core::text::Text;
+use oncebook_core::wire::Strict;
 use oncebook_store::{Transaction, Value, values};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
-use super::Ledger;
-use super::accounts::find_account;
 use super::index::{Key, Reader, Term};
-use super::posting::{Leg, Receipt};
+use super::posting::{POST_ENTRY, Receipt};
+use super::reversal::reversal_of;
 use crate::Result;
-use crate::book::{Actor, Commit, Settings, currency_at, from_json};
+use crate::book::keys::Scope;
+use crate::book::{
+    Actor, Commit, Engine, Permission, Query, Role, Settings, currency_at, from_json, not_found,
+};
 use crate::error::damaged;
 
 /// A posted entry. It never changes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub id: String,
     /// Its place in the book's feed, which has no gaps and follows the order of commits.
     pub position: i64,
     pub key: Text,
     /// The day to which it belongs.
+    #[serde(with = "Strict::<Date>")]
     pub effective_on: Date,
+    /// Whether that day was in a closed period when it was posted.
+    pub adjustment: bool,
+    /// The day on which reports count it: for an adjustment, the first of the open period.
+    #[serde(with = "Strict::<Date>")]
+    pub booked_on: Date,
     /// The book's date when it was posted.
+    #[serde(with = "Strict::<Date>")]
     pub posted_on: Date,
+    #[serde(with = "Strict::<Timestamp>")]
     pub recorded_at: Timestamp,
     pub posted_by: Text,
     pub reference: Text,
     pub description: Text,
     pub metadata: Metadata,
     pub postings: Vec<Posting>,
+    #[serde(flatten)]
+    pub details: Details,
+}
+
+/// What only some entries have.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<Text>,
+    /// The id of the entry that it reverses. Its description is the reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverses: Option<String>,
+    /// The id of the hold that it captures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<ExchangeRate>,
+    /// The request, if it had a template, splits, an exchange or expected versions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<NewEntry>,
 }
 
 /// One side of an entry: it has either a debit or a credit.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Posting {
     pub account: AccountName,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub debit: Option<Decimal>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credit: Option<Decimal>,
-    pub currency: Currency,
-    /// The account's version after this posting.
-    pub version: i64,
+    pub currency: CurrencyCode,
+    /// The account's version after this posting. A hold's postings have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<i64>,
 }
 
-/// Which entries to list. All that is given must hold.
-#[derive(Clone, Debug, Default)]
-pub struct EntryQuery {
-    pub account: Option<AccountName>,
-    pub reference: Option<String>,
-    /// The most entries to return.
-    pub limit: Option<usize>,
+/// Read an entry.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetEntry {
+    pub id: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct EntryDetail {
+    #[serde(flatten)]
+    pub entry: Entry,
+    /// The id of its reversal.
+    pub reversed_by: Option<String>,
 }
 
 /// A posting, with what its entry says about it.
@@ -72,42 +114,16 @@ pub(crate) struct Movement {
     pub description: Text,
 }
 
-impl Ledger {
-    /// In order of effective date, then of posting.
-    pub fn entries(&self, query: &EntryQuery) -> Result<Vec<Entry>> {
-        const PER_READ: usize = 256;
-        let wanted = |entry: &Entry| {
-            query.reference.as_ref().is_none_or(|reference| entry.reference == reference)
-                && query.account.as_ref().is_none_or(|name| {
-                    entry.postings.iter().any(|posting| posting.account == *name)
-                })
-        };
-        self.engine.read(|sql| {
-            let account = query.account.as_ref().map(|name| find_account(sql, name)).transpose()?;
-            let by_account = account.map_or(Term::EVERY_ENTRY, |account| Term::account(account.id));
-            let term = query.reference.as_deref().map_or(by_account, Term::reference);
-            let (index, limit) = (Reader::new(sql, None)?, query.limit.unwrap_or(usize::MAX));
-            let (mut found, mut from) = (Vec::new(), Key::first_of(term));
-            while found.len() < limit {
-                let records = index.scan(sql, from..=Key::last_of(term), PER_READ)?;
-                let mut entries = load(
-                    sql,
-                    &self.engine.settings,
-                    records.iter().map(|record| record.key.position()),
-                )?;
-                found.extend(
-                    records
-                        .iter()
-                        .filter_map(|record| entries.remove(&record.key.position()))
-                        .filter(wanted),
-                );
-                match records.last() {
-                    Some(last) if records.len() == PER_READ => from = last.key.next(),
-                    _ => break,
-                }
-            }
-            found.truncate(limit);
-            Ok(found)
+impl Query for GetEntry {
+    const NEEDS: Permission = Role::Reader.on_its_accounts();
+    type Reply = EntryDetail;
+
+    fn answer(&self, engine: &Engine, actor: &Actor) -> Result<EntryDetail> {
+        engine.read(|sql| {
+            let entry = find(sql, &engine.settings, actor, &self.id)?;
+            let reversed_by =
+                reversal_of(sql, entry.position)?.map(|position| engine.settings.id_of(position));
+            Ok(EntryDetail { entry, reversed_by })
         })
     }
 }
@@ -118,14 +134,18 @@ impl Entry {
         commit: &Commit<'_>,
         actor: &Actor,
         request: &NewEntry,
-        receipt: &Receipt,
+        receipt: Receipt,
     ) -> Self {
-        let postings = request.postings.iter().zip(&receipt.legs);
+        let Receipt { position, effective_on, booked_on, legs, composed, details } = receipt;
+        let request = composed.as_deref().unwrap_or(request);
+        let postings = request.postings.iter().zip(legs);
         Self {
-            id: commit.settings.id_of(receipt.position),
-            position: receipt.position,
+            id: commit.settings.id_of(position),
+            position,
             key: request.key.clone(),
-            effective_on: request.effective_on.unwrap_or(commit.today),
+            effective_on,
+            adjustment: booked_on.is_some(),
+            booked_on: booked_on.unwrap_or(effective_on),
             posted_on: commit.today,
             recorded_at: commit.now,
             posted_by: actor.name().into(),
@@ -133,54 +153,117 @@ impl Entry {
             description: request.description.clone(),
             metadata: request.metadata.clone(),
             postings: postings
-                .map(|(posting, leg)| Posting::new(posting.account.clone(), *leg))
+                .map(|(posting, leg)| {
+                    Posting::new(
+                        posting.account.clone(),
+                        leg.currency,
+                        leg.amount_minor,
+                        Some(leg.version),
+                    )
+                })
                 .collect(),
+            details: details.map(|details| *details).unwrap_or_default(),
         }
     }
 
-    /// The request that made this entry, leaving out what `other` leaves to a default.
-    pub(super) fn as_request(&self, other: &NewEntry) -> NewEntry {
+    /// The request that made this entry, stating the currencies that `other` states.
+    pub(super) fn as_request(&self, fingerprint: Fingerprint, other: &NewEntry) -> NewEntry {
         let posting = |(at, posting): (usize, &Posting)| NewPosting {
-            account: posting.account.clone(),
-            amount: posting.amount(),
             currency: other
                 .postings
                 .get(at)
                 .and_then(|other| other.currency)
                 .and(Some(posting.currency)),
+            ..NewPosting::new(posting.account.clone(), posting.amount())
         };
-        let mut request = NewEntry {
+        let undated = self.details.request.clone().unwrap_or_else(|| NewEntry {
             key: self.key.clone(),
-            effective_on: Some(self.effective_on)
-                .filter(|day| other.effective_on.is_some() || *day != self.posted_on),
             reference: self.reference.clone(),
             description: self.description.clone(),
             metadata: self.metadata.clone(),
             postings: self.postings.iter().enumerate().map(posting).collect(),
-        };
-        // Then the one difference left is that one request named the day and the other did not.
-        if request == *other {
-            request.effective_on = other.effective_on.xor(Some(self.effective_on));
+            ..NewEntry::default()
+        });
+        // Only the fingerprint remembers whether the date was given or left to its default.
+        if undated.fingerprint() == fingerprint {
+            undated
+        } else {
+            NewEntry { effective_on: Some(self.effective_on), ..undated }
         }
-        request
+    }
+
+    pub(super) fn is_visible_to(&self, actor: &Actor) -> bool {
+        actor.may_see(self.postings.iter().map(|posting| &posting.account))
+    }
+
+    /// What an approver agrees to. A date that was left to its default may move on.
+    pub(super) fn effect(&self) -> Json {
+        json!({"postings": Posting::unversioned(&self.postings), "adjustment": self.adjustment, "description": self.description})
     }
 }
 
 impl Posting {
-    fn new(account: AccountName, Leg { amount_minor, currency, version }: Leg) -> Self {
+    pub(super) fn new(
+        account: AccountName,
+        currency: Currency,
+        amount_minor: i64,
+        version: Option<i64>,
+    ) -> Self {
         let size = currency.amount(amount_minor).abs();
         let (debit, credit) =
             ((amount_minor >= 0).then_some(size), (amount_minor < 0).then_some(size));
-        Self { account, debit, credit, currency, version }
+        Self { account, debit, credit, currency: currency.code, version }
     }
 
     /// Positive for a debit, negative for a credit.
     pub fn amount(&self) -> Decimal {
-        self.debit.or(self.credit.map(|credit| -credit)).unwrap_or(self.currency.amount(0))
+        self.debit.or(self.credit.map(|credit| -credit)).unwrap_or(Decimal::ZERO)
+    }
+
+    pub(super) fn unversioned(postings: &[Self]) -> Vec<Self> {
+        postings.iter().map(|posting| Self { version: None, ..posting.clone() }).collect()
     }
 }
 
 const POSTINGS_OF_ENTRIES: &str = "FROM entry e JOIN posting p ON p.id BETWEEN e.position * 100000 AND e.position * 100000 + 99999";
+
+pub(super) fn find(
+    sql: &mut Transaction<'_>,
+    settings: &Settings,
+    actor: &Actor,
+    id: &str,
+) -> Result<Entry> {
+    let position = sql.number(
+        "SELECT position FROM entry WHERE position = ?1",
+        &values![settings.position_of(id)],
+    )?;
+    let found =
+        load(sql, settings, position)?.into_values().find(|entry| entry.is_visible_to(actor));
+    Ok(found.ok_or_else(|| not_found("entry", id))?)
+}
+
+pub(super) fn position_under(
+    sql: &mut Transaction<'_>,
+    scope: &Scope,
+    key: &str,
+) -> Result<Option<i64>> {
+    let scope_id = scope.find(sql)?;
+    Ok(sql.number(
+        "SELECT position FROM entry WHERE scope_id = ?1 AND key = ?2",
+        &values![scope_id, key],
+    )?)
+}
+
+/// The entry that a caller has posted under a key.
+pub(crate) fn entry_under_key(
+    sql: &mut Transaction<'_>,
+    settings: &Settings,
+    actor: &Actor,
+    key: &str,
+) -> Result<Option<Entry>> {
+    let position = position_under(sql, &Scope::of_caller(actor, POST_ENTRY), key)?;
+    Ok(load(sql, settings, position)?.into_values().find(|entry| entry.is_visible_to(actor)))
+}
 
 /// The entries at `positions`, each of which must hold one.
 pub(super) fn load(
@@ -194,23 +277,27 @@ pub(super) fn load(
     let positions: Vec<Value<'_>> = positions.into_iter().map(Value::Int).collect();
 
     let mut entries = BTreeMap::new();
-    let heads = "SELECT e.position, e.key, e.effective_on, e.posted_on, e.recorded_at,
-            (SELECT name FROM actor WHERE id = e.actor_id), e.reference, e.description, e.metadata
+    let heads = "SELECT e.position, e.key, e.effective_on, e.booked_on, e.posted_on, e.recorded_at,
+            (SELECT name FROM actor WHERE id = e.actor_id), e.reference, e.description, e.metadata, e.details
         FROM entry e WHERE e.position = ANY(?1)";
     sql.for_each_of(heads, &[], &positions, |row| {
-        let position = row.get(0)?;
+        let (position, effective_on, booked_on): (i64, Date, Option<Date>) =
+            (row.get(0)?, row.get(2)?, row.get(3)?);
         let entry = Entry {
             id: settings.id_of(position),
             position,
             key: row.text(1)?.into(),
-            effective_on: row.get(2)?,
-            posted_on: row.get(3)?,
-            recorded_at: row.get(4)?,
-            posted_by: row.text(5)?.into(),
-            reference: row.text(6)?.into(),
-            description: row.text(7)?.into(),
-            metadata: row.get::<Option<&str>>(8)?.map(from_json).transpose()?.unwrap_or_default(),
+            effective_on,
+            adjustment: booked_on.is_some(),
+            booked_on: booked_on.unwrap_or(effective_on),
+            posted_on: row.get(4)?,
+            recorded_at: row.get(5)?,
+            posted_by: row.text(6)?.into(),
+            reference: row.text(7)?.into(),
+            description: row.text(8)?.into(),
+            metadata: row.get::<Option<&str>>(9)?.map(from_json).transpose()?.unwrap_or_default(),
             postings: Vec::new(),
+            details: row.get::<Option<&str>>(10)?.map(from_json).transpose()?.unwrap_or_default(),
         };
         entries.insert(position, entry);
         Ok(())
@@ -225,9 +312,11 @@ pub(super) fn load(
          {POSTINGS_OF_ENTRIES} LEFT JOIN account a ON a.id = p.account_id WHERE e.position = ANY(?1)"
     );
     sql.for_each_of(&of_entries, &[], &positions, |row| {
-        let leg =
-            Leg { currency: currency_at(row, 3)?, amount_minor: row.get(5)?, version: row.get(6)? };
-        postings.push((row.get::<i64>(0)?, row.get(1)?, Posting::new(row.parse(2)?, leg)));
+        postings.push((
+            row.get::<i64>(0)?,
+            row.get(1)?,
+            Posting::new(row.parse(2)?, currency_at(row, 3)?, row.get(5)?, row.get(6)?),
+        ));
         Ok(())
     })?;
     postings.sort_unstable_by_key(|(id, ..)| *id);
@@ -240,8 +329,11 @@ pub(super) fn load(
 /// Every posting of an account, in the order of posting.
 pub(crate) fn movements_of(sql: &mut Transaction<'_>, account_id: i64) -> Result<Vec<Movement>> {
     let term = Term::account(account_id);
-    let records =
-        Reader::new(sql, None)?.scan(sql, Key::first_of(term)..=Key::last_of(term), usize::MAX)?;
+    let records = Reader::new(sql, i64::MAX)?.scan(
+        sql,
+        Key::first_of(term)..=Key::last_of(term),
+        usize::MAX,
+    )?;
     let positions: Vec<Value<'_>> =
         records.iter().map(|record| record.key.position().into()).collect();
     let mut movements = Vec::with_capacity(positions.len());

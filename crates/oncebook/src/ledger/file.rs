@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
+use oncebook_core::entry::NewEntry;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::text::{Text, check_name};
 use oncebook_formats::entries::EntryFile;
@@ -12,11 +13,13 @@ use oncebook_formats::{Malformed, ReadOptions};
 use oncebook_store::Error as StoreError;
 use serde::Serialize;
 
-use super::Ledger;
-use super::keyless::KeylessRows;
-use super::posting::{self, Outcome, Sender, Submission};
-use crate::book::Actor;
+use super::batch::Tally;
+use super::keyless::{Admission, KeylessRows};
+use super::posting::{self, Outcome, Posted, Sender, Submission};
+use super::{ControlTotals, Ledger};
 use crate::book::keys::Scope;
+use crate::book::{Actor, Authority, Commit, Role};
+use crate::rules::Rules;
 use crate::{Error, Result};
 
 /// A batch closes at this many postings, where a hundred bytes of text count as one more.
@@ -30,6 +33,11 @@ pub struct PostOptions {
     pub open_accounts: bool,
     /// Take keyless rows that the source has already posted for repeats, although others are new.
     pub allow_overlap: bool,
+    /// Post in one commit, and nothing if any row is refused. Other writers wait meanwhile.
+    pub atomic: bool,
+    /// Report what would happen, and keep nothing. Other writers wait meanwhile.
+    pub dry_run: bool,
+    pub control: ControlTotals,
     pub read: ReadOptions,
 }
 
@@ -38,6 +46,8 @@ pub struct PostReport {
     pub posted: u64,
     pub repeats: u64,
     pub refused: u64,
+    /// How many of the posted entries were effective in a closed period.
+    pub adjustments: u64,
     pub accounts_opened: u64,
     /// The headers of columns that were not read.
     pub unused_columns: Vec<String>,
@@ -60,94 +70,152 @@ impl Default for PostOptions {
             source: "default".into(),
             open_accounts: false,
             allow_overlap: false,
+            atomic: false,
+            dry_run: false,
+            control: ControlTotals::default(),
             read: ReadOptions::default(),
         }
     }
 }
 
+/// A file on its second pass.
+struct Run<'a> {
+    sender: Sender,
+    admission: Admission,
+    options: &'a PostOptions,
+    report: PostReport,
+    on_refusal: &'a mut dyn FnMut(RefusedRow),
+}
+
 impl Ledger {
-    /// Posts a CSV or JSON Lines file. If any line is malformed, nothing is written. A row that the
-    /// ledger refuses goes to `on_refusal`, and the rest go on. After any failure, run it again.
     pub fn post_file(
         &self,
         actor: &Actor,
         path: &Path,
         options: &PostOptions,
-        mut on_refusal: impl FnMut(RefusedRow),
+        on_refusal: &mut dyn FnMut(RefusedRow),
     ) -> Result<PostReport> {
-        check_name("the source", &options.source)?;
-        let in_file = |malformed| Error::in_file(path, malformed);
-        let input = rereadable(path).map_err(|error| in_file(error.into()))?;
-        let mut file = EntryFile::open(input, &options.read).map_err(in_file)?;
-        let keyless = file.check(KeylessRows::count).map_err(in_file)?;
-
+        actor
+            .require(Role::Poster.on_its_accounts())
+            .and_then(|()| check_name("the source", &options.source))?;
         let sender = Sender {
-            actor: actor.clone(),
-            scope: Scope {
-                caller: options.source.as_str().into(),
-                operation: "file",
-                replays_refusals: false,
-            },
             opens_accounts: options.open_accounts,
             currency: options.read.currency,
+            ..Sender::new(Authority::of(actor), Scope::of_source(&options.source, "file"))
         };
-        let mut admission =
-            self.engine.read(|sql| keyless.judge(sql, &sender.scope, options.allow_overlap))?;
-        let mut report =
-            PostReport { unused_columns: file.unused_columns(), ..PostReport::default() };
+        let rules = self.engine.read(Rules::read)?;
+        sender.check_approved(&rules)?;
 
-        let reread = std::thread::scope(|threads| {
+        let in_file = |malformed| Error::in_file(path, malformed);
+        let input = rereadable(path).map_err(|error| in_file(error.into()))?;
+        let mut file =
+            EntryFile::open(input, &ReadOptions { units: rules.units, ..options.read.clone() })
+                .map_err(in_file)?;
+        let has_controls = options.control != ControlTotals::default();
+        let count = |(keyless, tally): &mut (KeylessRows, Tally), entry: &NewEntry| {
+            keyless.count(entry);
+            has_controls.then(|| tally.add(Some(entry)));
+        };
+        let (keyless, tally) = file.check(count).map_err(in_file)?;
+        options.control.check(&tally)?;
+        let admission =
+            self.engine.read(|sql| keyless.judge(sql, &sender.scope, options.allow_overlap))?;
+
+        let report = PostReport { unused_columns: file.unused_columns(), ..PostReport::default() };
+        let mut run = Run { sender, admission, options, report, on_refusal };
+        std::thread::scope(|threads| {
             let (batches, ready) = sync_channel(1);
-            let reader = threads.spawn(|| read_batches(file, keyless, batches));
-            for batch in ready {
-                let requests: Vec<_> =
-                    batch.iter().map(|(_, submission)| (&sender, submission)).collect();
-                let (posted, position) = self.engine.write(|commit| {
-                    let began_at = commit.position();
-                    let mut posted = posting::post(commit, &requests)?;
-                    admission.review(commit, &sender, began_at, &batch, &mut posted.outcomes)?;
-                    Ok((posted, commit.position()))
-                })?;
-                self.indexer.keep_up_in_bulk(position);
-                report.accounts_opened += posted.accounts_opened;
-                for ((line, submission), outcome) in batch.iter().zip(posted.outcomes) {
-                    if let Some(refusal) = report.count(outcome, options) {
-                        on_refusal(RefusedRow {
-                            line: *line,
-                            key: submission.entry.key.clone(),
-                            refusal,
-                        });
-                    }
-                }
+            threads.spawn(move || read_batches(file, keyless, &batches));
+            // Not `Malformed`, which promises that nothing was written.
+            let changed = |malformed: Malformed| {
+                let faults = malformed.describe(&path.display().to_string());
+                Error::from(StoreError::Failed(format!(
+                    "the file changed while it was being posted; post it again\n{faults}"
+                )))
+            };
+            let batches = ready.into_iter().map(|batch| batch.map_err(changed));
+            if options.atomic || options.dry_run {
+                self.post_in_one_commit(&mut run, batches)
+            } else {
+                self.post_in_many_commits(&mut run, batches)
             }
-            Ok::<_, Error>(reader.join().expect("the reader does not panic"))
-        })?;
-        // Not `Malformed`, which promises that nothing was written.
-        reread.map_err(|malformed| {
-            let faults = malformed.describe(&path.display().to_string());
-            StoreError::Failed(format!(
-                "the file changed while it was being posted; post it again\n{faults}"
-            ))
         })?;
         self.indexer.catch_up()?;
-        Ok(report)
+        Ok(run.report)
+    }
+
+    fn post_in_many_commits(
+        &self,
+        run: &mut Run<'_>,
+        batches: impl Iterator<Item = Result<Batch>>,
+    ) -> Result<()> {
+        for batch in batches {
+            let batch = batch?;
+            let posted = self.engine.write(|commit| run.post(commit, &batch))?;
+            self.indexer.keep_up_in_bulk();
+            run.count(&batch, posted);
+        }
+        Ok(())
+    }
+
+    fn post_in_one_commit(
+        &self,
+        run: &mut Run<'_>,
+        batches: impl Iterator<Item = Result<Batch>>,
+    ) -> Result<()> {
+        let PostOptions { atomic, dry_run, .. } = *run.options;
+        let post_all = |commit: &mut Commit<'_>| {
+            for batch in batches {
+                let batch = batch?;
+                let posted = run.post(commit, &batch)?;
+                run.count(&batch, posted);
+            }
+            match run.report.refused {
+                refused @ 1.. if atomic => Err(Code::BatchAborted
+                    .because(format!(
+                        "{refused} of the file's rows were refused, so none was posted"
+                    ))
+                    .into()),
+                _ => Ok(()),
+            }
+        };
+        self.engine
+            .write(|commit| if dry_run { commit.rehearse(post_all) } else { post_all(commit) })
     }
 }
 
-impl PostReport {
-    fn count(&mut self, outcome: Outcome, options: &PostOptions) -> Option<Refusal> {
-        match outcome {
-            Outcome::Posted(_) => self.posted += 1,
-            Outcome::Repeat(_) => self.repeats += 1,
-            Outcome::Refused { mut refusal, .. } => {
-                self.refused += 1;
-                if refusal.code == Code::AccountNotFound && !options.open_accounts {
-                    refusal.detail.push_str(", or pass --open-accounts");
+impl Run<'_> {
+    fn post(&mut self, commit: &mut Commit<'_>, batch: &Batch) -> Result<Posted> {
+        let requests: Vec<_> =
+            batch.iter().map(|(_, submission)| (&self.sender, submission)).collect();
+        let began_at = commit.position();
+        let mut posted = posting::post(commit, &requests)?;
+        self.admission.review(commit, &self.sender, began_at, batch, &mut posted.outcomes)?;
+        Ok(posted)
+    }
+
+    fn count(&mut self, batch: &Batch, posted: Posted) {
+        self.report.accounts_opened += posted.accounts_opened;
+        for ((line, submission), outcome) in batch.iter().zip(posted.outcomes) {
+            match outcome {
+                Outcome::Posted(receipt) => {
+                    self.report.posted += 1;
+                    self.report.adjustments += u64::from(receipt.booked_on.is_some());
                 }
-                return Some(refusal);
+                Outcome::Repeat(_) => self.report.repeats += 1,
+                Outcome::Refused { mut refusal, .. } => {
+                    self.report.refused += 1;
+                    if refusal.code == Code::AccountNotFound && !self.options.open_accounts {
+                        refusal.detail.push_str(", or pass --open-accounts");
+                    }
+                    (self.on_refusal)(RefusedRow {
+                        line: *line,
+                        key: submission.entry.key.clone(),
+                        refusal,
+                    });
+                }
             }
         }
-        None
     }
 }
 
@@ -166,28 +234,27 @@ fn rereadable(path: &Path) -> std::io::Result<File> {
 fn read_batches(
     mut file: EntryFile<File>,
     keyless: KeylessRows,
-    batches: SyncSender<Batch>,
-) -> Result<(), Malformed> {
+    batches: &SyncSender<Result<Batch, Malformed>>,
+) {
     let mut keys = keyless.into_keys();
     let (mut batch, mut weight) = (Batch::new(), 0);
-    file.read(|line, entry| {
+    let read = file.read(|line, entry| {
         let metadata_bytes: usize =
             entry.metadata.iter().map(|(name, value)| 50 + name.len() + value.len()).sum();
         weight += entry.postings.len() + (entry.description.len() + metadata_bytes) / 100;
+        weight += entry.splits.iter().map(|split| split.among.len()).sum::<usize>()
+            + if entry.is_plain() { 0 } else { 8 };
         batch.push((line, keys.submission(entry)));
         if weight < BATCH_WEIGHT {
             return ControlFlow::Continue(());
         }
         weight = 0;
         let next = Batch::with_capacity(batch.len());
-        match batches.send(std::mem::replace(&mut batch, next)) {
+        match batches.send(Ok(std::mem::replace(&mut batch, next))) {
             Ok(()) => ControlFlow::Continue(()),
             Err(_) => ControlFlow::Break(()),
         }
-    })?;
-    if !batch.is_empty() {
-        // The writer is gone only if it failed, and it reports that itself.
-        let _ = batches.send(batch);
-    }
-    Ok(())
+    });
+    // The writer is gone only if it failed, and it reports that itself.
+    let _ = batches.send(read.map(|()| batch));
 }

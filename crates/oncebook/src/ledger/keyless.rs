@@ -160,10 +160,7 @@ impl Admission {
                     if !runs.iter().any(|(positions, _)| positions.contains(&position)) {
                         let detail = "another file of this source has posted a row like this one; if it is the same entry, \
                             pass --allow-overlap, and if not, post it apart with a key";
-                        *outcome = Outcome::Refused {
-                            refusal: Code::AmbiguousOverlap.because(detail),
-                            replayed: false,
-                        };
+                        *outcome = Outcome::refused(Code::AmbiguousOverlap.because(detail));
                     }
                 }
                 _ => {}

@@ -5,7 +5,7 @@ use oncebook_store::{Transaction, Value, values};
 
 use crate::Result;
 use crate::book::Commit;
-use crate::book::keys::{Scope, StoredRefusal};
+use crate::book::keys::{Scope, StoredAnswer};
 
 /// How a key has been used.
 #[derive(Debug, Default)]
@@ -16,7 +16,7 @@ pub(super) enum Use {
         position: i64,
         fingerprint: Fingerprint,
     },
-    Refused(Box<StoredRefusal>),
+    Refused(Box<StoredAnswer>),
 }
 
 /// Indexed by request. Requests with the same key in the same scope share one [`Use`].
@@ -52,8 +52,12 @@ impl Keys {
             let scope = of_scope[0].0;
             let keys: Vec<&str> = of_scope.iter().map(|(_, key, _)| *key).collect();
             if scope.replays_refusals {
-                for (at, refusal) in scope.refusals(commit, &keys)? {
-                    uses[of_scope[at].2] = Use::Refused(refusal.into());
+                for (at, refusal) in
+                    scope.answers_without_effect(&mut commit.sql, &keys, commit.now)?
+                {
+                    if refusal.outcome.is_err() {
+                        uses[of_scope[at].2] = Use::Refused(refusal.into());
+                    }
                 }
             }
             if let Some(scope_id) = commit.find_scope(scope)? {
@@ -70,7 +74,7 @@ impl Keys {
     }
 
     /// The refusal that is stored under a request's key.
-    pub fn refusal(&self, request: usize) -> Option<&StoredRefusal> {
+    pub fn refusal(&self, request: usize) -> Option<&StoredAnswer> {
         if let Use::Refused(stored) = &self.uses[self.first_requests[request]] {
             Some(stored)
         } else {

@@ -1,106 +1,79 @@
-//! Accounts, entries and balances.
+//! Accounts, entries, holds, periods and reports.
 //!
 //! Every entry is written by [`posting::post`], and every balance is a sum of postings.
 
 mod accounts;
+mod admission;
 mod balances;
+mod batch;
 mod checks;
 mod entries;
+mod export;
 mod file;
+mod holds;
 mod index;
 mod keyless;
 mod keys;
+mod listing;
+mod opening;
+mod periods;
 mod posting;
+mod reports;
+mod reversal;
+mod states;
 pub(crate) mod tables;
 
 use std::sync::Arc;
 
-use oncebook_core::entry::NewEntry;
-use oncebook_core::refusal::Code;
-
-pub use self::accounts::NewAccount;
-pub(crate) use self::accounts::find_account;
-pub use self::balances::{Account, AsOf};
+pub use self::accounts::{
+    ACCOUNT_LIFECYCLE, CloseAccount, FreezeAccount, OpenAccount, SetLimits, UnfreezeAccount,
+};
+pub use self::balances::{Account, GetAccount, ListAccounts};
+pub use self::batch::{Batch, ControlTotals, MAX_BATCH_ENTRIES, PostEntry};
 pub(crate) use self::checks::check_ledger;
-pub(crate) use self::entries::movements_of;
-pub use self::entries::{Entry, EntryQuery, Posting};
+pub use self::entries::{Details, Entry, EntryDetail, GetEntry, Posting};
+pub(crate) use self::entries::{entry_under_key, movements_of};
+pub use self::export::{Export, ExportFormat};
 pub use self::file::{PostOptions, PostReport, RefusedRow};
+pub use self::holds::{
+    CaptureHold, GetHold, HOLD_LIFECYCLE, Hold, HoldState, HoldTerms, ListHolds, PlaceHold,
+    VoidHold,
+};
+pub(crate) use self::holds::{EXPIRE_HOLDS, check_holds};
 use self::index::Indexer;
 pub(crate) use self::index::check_index;
-use self::posting::{Outcome, Sender, Submission};
-use crate::Result;
-use crate::book::{Actor, Answer, Commit, Engine, Pending, Queue};
+pub use self::listing::{GetStatement, ListEntries, Statement, StatementLine};
+pub use self::opening::OpenBalances;
+pub(crate) use self::periods::check_periods;
+pub use self::periods::{ClosePeriod, ListPeriods, Period};
+use self::posting::{Sender, Submission};
+pub use self::reports::{GetReport, Report, ReportKind, ReportRow, ReportTotal};
+pub use self::reversal::ReverseEntry;
+pub(crate) use self::states::find_account;
+use crate::book::{Answer, Engine, Queue};
 
-/// A book's accounts, entries and balances.
+/// The threads that post waiting entries and keep the index close behind them.
 #[derive(Debug)]
-pub struct Ledger {
+pub(crate) struct Ledger {
     // Declared first, so that it has drained before the indexer stops.
     queue: Queue<(Sender, Submission), Answer<Entry>>,
-    indexer: Arc<Indexer>,
+    pub indexer: Arc<Indexer>,
     engine: Arc<Engine>,
 }
 
 impl Ledger {
-    pub(crate) fn start(engine: Arc<Engine>) -> Self {
+    pub fn start(engine: Arc<Engine>) -> Self {
         let indexer = Arc::new(Indexer::start(engine.clone()));
         let queue = Queue::start("oncebook-writer", {
             let (engine, indexer) = (engine.clone(), indexer.clone());
-            move |requests| {
-                let (answers, position) =
-                    engine.write(|commit| Ok((answer(commit, requests)?, commit.position())))?;
-                indexer.keep_up(position);
-                Ok(answers)
+            move |requests: &[(Sender, Submission)]| {
+                let requests: Vec<_> =
+                    requests.iter().map(|(sender, submission)| (sender, submission)).collect();
+                engine
+                    .write(|commit| batch::answer(commit, &requests))
+                    .inspect(|_| indexer.keep_up())
             }
         });
         Self { queue, indexer, engine }
     }
-
-    /// Posts an entry once, however often it is called with the same key by an actor of the same
-    /// name. A repeat returns the first entry, or the first refusal.
-    pub fn post(&self, actor: &Actor, entry: NewEntry) -> Result<Entry> {
-        Ok(self.submit(actor, entry).wait()?.result?)
-    }
-
-    /// Like [`Ledger::post`], without waiting. Entries that wait together share one commit.
-    pub fn submit(&self, actor: &Actor, entry: NewEntry) -> Pending<Answer<Entry>> {
-        let form = match entry.key.is_empty() {
-            true => Err(Code::KeyMissing
-                .because("the entry has no key; give it one that a retry would repeat")),
-            false => entry.check_form(),
-        };
-        match form {
-            Ok(()) => self.queue.submit((Sender::caller(actor), Submission::new(entry))),
-            Err(refusal) => Pending::ready(Ok(Answer { result: Err(refusal), replayed: false })),
-        }
-    }
-
-    /// Builds the read index again from the journal.
-    pub fn reindex(&self) -> Result<()> {
-        self.indexer.rebuild()
-    }
-}
-
-fn answer(
-    commit: &mut Commit<'_>,
-    requests: &[(Sender, Submission)],
-) -> Result<Vec<Answer<Entry>>> {
-    let requests: Vec<_> =
-        requests.iter().map(|(sender, submission)| (sender, submission)).collect();
-    let outcomes = posting::post(commit, &requests)?.outcomes;
-    let repeated = outcomes.iter().filter_map(|outcome| {
-        if let Outcome::Repeat(position) = outcome { Some(*position) } else { None }
-    });
-    let earlier = entries::load(&mut commit.sql, commit.settings, repeated)?;
-    let answer = |(outcome, (sender, submission)): (Outcome, &(&Sender, &Submission))| match outcome
-    {
-        Outcome::Posted(receipt) => Answer {
-            result: Ok(Entry::just_posted(commit, &sender.actor, &submission.entry, &receipt)),
-            replayed: false,
-        },
-        Outcome::Repeat(position) => {
-            Answer { result: Ok(earlier[&position].clone()), replayed: true }
-        }
-        Outcome::Refused { refusal, replayed } => Answer { result: Err(refusal), replayed },
-    };
-    Ok(outcomes.into_iter().zip(&requests).map(answer).collect())
 }

@@ -1,32 +1,40 @@
 //! The one function that posts: it reads in bulk, decides in memory, and writes in bulk.
 
-use std::collections::hash_map::Entry as Slot;
-
-use foldhash::HashMap;
+use jiff::civil::Date;
 use oncebook_core::entry::{Fingerprint, NewEntry};
-use oncebook_core::money::Currency;
-use oncebook_core::posting::{AccountState, admit, check_currency};
-use oncebook_core::refusal::{Code, Refusal};
+use oncebook_core::money::{Currency, CurrencyCode};
+use oncebook_core::posting::{Effect, check_currency};
+use oncebook_core::refusal::Refusal;
+use oncebook_core::rules::Control;
 use oncebook_store::{Rows, Value, values};
 use serde_json::json;
 use smallvec::SmallVec;
 
-use super::accounts::{Accounts, NewAccount, no_such_account};
-use super::entries;
+use super::admission::{Admitted, decide};
+use super::entries::{self, Details};
 use super::keys::{Keys, Use};
+use super::periods::closed_through;
+use super::states::Accounts;
 use super::tables::{ENTRY, POSTING, first_posting_id};
-use crate::Result;
-use crate::book::keys::{Scope, StoredRefusal, key_reused, store_refusals};
-use crate::book::{Actor, Commit, from_json, to_json};
+use crate::book::keys::{Scope, StoredAnswer, key_reused, store_answers};
+use crate::book::{Actor, Authority, Commit, to_json};
+use crate::rules::Rules;
+use crate::{Error, Result};
+
+/// The operation under which a caller's entries keep their keys, alone or in a batch.
+pub(super) const POST_ENTRY: &str = "entry.post";
 
 /// Who posts, and on what terms.
 #[derive(Clone, Debug)]
 pub(super) struct Sender {
     pub actor: Actor,
+    pub approver: Option<Actor>,
     pub scope: Scope,
+    /// The control that applies if a person posts alone.
+    pub control: Control,
     pub opens_accounts: bool,
     /// For an account that is opened by an entry that names no currency.
-    pub currency: Option<Currency>,
+    pub currency: Option<CurrencyCode>,
 }
 
 #[derive(Debug)]
@@ -35,6 +43,8 @@ pub(super) struct Submission {
     pub fingerprint: Fingerprint,
     /// The key was made from the entry, so finding it is proof enough of a repeat.
     pub key_is_derived: bool,
+    /// What it is linked to.
+    pub details: Option<Box<Details>>,
 }
 
 #[derive(Debug)]
@@ -52,11 +62,18 @@ pub(super) enum Outcome {
 #[derive(Debug)]
 pub(super) struct Receipt {
     pub position: i64,
+    pub effective_on: Date,
+    /// For an entry that is effective in a closed period, the first day of the open one.
+    pub booked_on: Option<Date>,
     pub legs: SmallVec<[Leg; 2]>,
+    /// The entry with its postings spelled out, unless the request was plain.
+    pub composed: Option<Box<NewEntry>>,
+    pub details: Option<Box<Details>>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Leg {
+    pub account_id: i64,
     pub amount_minor: i64,
     pub currency: Currency,
     pub version: i64,
@@ -69,25 +86,54 @@ pub(super) struct Posted {
     pub accounts_opened: u64,
 }
 
-/// The rows that a batch will write.
-struct Journal<'a> {
-    entries: Rows<'a>,
-    postings: Rows<'a>,
-    accounts_opened: u64,
+/// What holds for every entry of a commit.
+struct Context<'a> {
+    rules: &'a Rules,
+    business_date: Date,
+    closed_through: Option<Date>,
 }
 
 impl Sender {
-    pub fn caller(actor: &Actor) -> Self {
-        let scope =
-            Scope { caller: actor.name().into(), operation: "entry", replays_refusals: true };
-        Self { actor: actor.clone(), scope, opens_accounts: false, currency: None }
+    pub fn new(by: Authority<'_>, scope: Scope) -> Self {
+        let (actor, approver) = (by.actor.clone(), by.approver.cloned());
+        Self {
+            actor,
+            approver,
+            scope,
+            control: Control::ManualEntries,
+            opens_accounts: false,
+            currency: None,
+        }
+    }
+
+    pub fn caller(by: Authority<'_>) -> Self {
+        Self::new(by, Scope::of_caller(by.actor, POST_ENTRY))
+    }
+
+    pub fn check_approved(&self, rules: &Rules) -> Result<(), Refusal> {
+        let what = if self.control == Control::Reversals {
+            "a person's reversal"
+        } else {
+            "a person's entry"
+        };
+        rules.check_person(
+            Authority { actor: &self.actor, approver: self.approver.as_ref() },
+            self.control,
+            what,
+        )
     }
 }
 
 impl Submission {
     /// The entry's form must have been checked.
     pub fn new(entry: NewEntry) -> Self {
-        Self { fingerprint: entry.fingerprint(), entry, key_is_derived: false }
+        Self { fingerprint: entry.fingerprint(), entry, key_is_derived: false, details: None }
+    }
+}
+
+impl Outcome {
+    pub fn refused(refusal: Refusal) -> Self {
+        Self::Refused { refusal, replayed: false }
     }
 }
 
@@ -97,15 +143,13 @@ pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)])
         commit,
         requests.iter().map(|(sender, submission)| (&sender.scope, submission.entry.key.as_str())),
     )?;
-    let metadata: Vec<String> = (requests.iter().map(|(_, submission)| &submission.entry.metadata))
-        .map(|metadata| if metadata.is_empty() { String::new() } else { to_json(metadata) })
-        .collect();
-    let mut journal = Journal {
-        entries: Rows::with_capacity(&ENTRY, requests.len()),
-        postings: Rows::with_capacity(&POSTING, requests.len() * 2),
-        accounts_opened: 0,
+    let rules = Rules::of(commit)?;
+    let context = Context {
+        business_date: rules.business_date(commit.settings, commit.now),
+        closed_through: closed_through(commit)?,
+        rules: &rules,
     };
-    let mut outcomes = Vec::with_capacity(requests.len());
+    let mut posted = Posted { outcomes: Vec::with_capacity(requests.len()), accounts_opened: 0 };
     let (mut reused, mut newly_refused) = (Vec::new(), Vec::new());
 
     let names = requests
@@ -113,37 +157,53 @@ pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)])
         .flat_map(|(_, submission)| &submission.entry.postings)
         .map(|posting| &posting.account);
     Accounts::using(commit, names, |commit, accounts, mut slots| {
-        for (at, (&(sender, submission), metadata)) in requests.iter().zip(&metadata).enumerate() {
-            let Submission { entry, fingerprint, key_is_derived } = submission;
+        for (at, &(sender, submission)) in requests.iter().enumerate() {
+            let Submission { entry, fingerprint, key_is_derived, .. } = submission;
             let slots = slots.split_off(..entry.postings.len()).expect("each posting has a slot");
+            let is_allowed = Error::split(commit.check_token(&sender.actor))?
+                .and_then(|()| check_reach(sender, submission));
             let earlier = keys.of(at);
-            outcomes.push(match earlier {
-                Use::Posted { position, fingerprint: first } => {
+            posted.outcomes.push(match (is_allowed, &*earlier) {
+                (Err(refusal), _) => Outcome::refused(refusal),
+                (_, Use::Posted { position, fingerprint: first }) => {
                     if first != fingerprint && !key_is_derived {
-                        reused.push((at, *position));
+                        reused.push((at, *position, *first));
                     }
                     repeat(entry, *position, accounts)
                 }
-                Use::Refused(stored) => replay_refusal(stored, submission)?,
-                Use::Never => match journal
-                    .try_to_add(commit, accounts, slots, sender, submission, metadata)?
-                {
+                (_, Use::Refused(stored)) => {
+                    let answer = stored.replay(&entry.key, *fingerprint, entry)?;
+                    Outcome::Refused {
+                        refusal: answer.result.expect_err("only refusals are kept apart"),
+                        replayed: answer.replayed,
+                    }
+                }
+                (_, Use::Never) => match Error::split(context.add(
+                    commit,
+                    accounts,
+                    sender,
+                    submission,
+                    slots,
+                    &mut posted.accounts_opened,
+                ))? {
                     Ok(receipt) => {
                         *earlier =
                             Use::Posted { position: receipt.position, fingerprint: *fingerprint };
                         Outcome::Posted(receipt)
                     }
                     Err(refusal) => {
-                        if sender.scope.replays_refusals {
-                            let stored = StoredRefusal {
-                                fingerprint: *fingerprint,
-                                request: to_json(entry),
-                                refusal: refusal.clone(),
-                            };
-                            *earlier = Use::Refused(stored.into());
+                        if sender.scope.replays_refusals && refusal.code.is_decision() {
+                            *earlier = Use::Refused(
+                                StoredAnswer {
+                                    fingerprint: *fingerprint,
+                                    request: to_json(entry),
+                                    outcome: Err(refusal.clone()),
+                                }
+                                .into(),
+                            );
                             newly_refused.push((at, &sender.scope, entry.key.as_str()));
                         }
-                        Outcome::Refused { refusal, replayed: false }
+                        Outcome::refused(refusal)
                     }
                 },
             });
@@ -151,25 +211,32 @@ pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)])
         Ok(())
     })?;
 
-    commit.append(&journal.entries)?;
-    commit.append(&journal.postings)?;
+    write_journal(commit, requests, &posted.outcomes)?;
     let refusals = newly_refused
         .into_iter()
         .filter_map(|(at, scope, key)| Some((scope, key, keys.refusal(at)?)));
-    store_refusals(commit, &refusals.collect::<Vec<_>>())?;
+    store_answers(commit, &refusals.collect::<Vec<_>>())?;
     // Only now, since the first entry under a reused key may be one of this batch.
     let firsts = entries::load(
         &mut commit.sql,
         commit.settings,
-        reused.iter().map(|(_, position)| *position),
+        reused.iter().map(|(_, position, _)| *position),
     )?;
-    for (at, position) in reused {
+    for (at, position, fingerprint) in reused {
         let second = &requests[at].1.entry;
-        let refusal =
-            key_reused(&second.key, &json!(firsts[&position].as_request(second)), &json!(second));
-        outcomes[at] = Outcome::Refused { refusal, replayed: false };
+        posted.outcomes[at] = Outcome::refused(key_reused(
+            &second.key,
+            &json!(firsts[&position].as_request(fingerprint, second)),
+            &json!(second),
+        ));
     }
-    Ok(Posted { outcomes, accounts_opened: journal.accounts_opened })
+    Ok(posted)
+}
+
+/// An entry that the book made from a hold or from another entry was checked as that one was found.
+fn check_reach(sender: &Sender, submission: &Submission) -> Result<(), Refusal> {
+    let mut postings = submission.entry.postings.iter().filter(|_| submission.details.is_none());
+    postings.try_for_each(|posting| sender.actor.check_account(&posting.account))
 }
 
 /// The fingerprint leaves out stated currencies, so they are checked even for a repeat.
@@ -179,127 +246,110 @@ fn repeat(entry: &NewEntry, position: i64, accounts: &Accounts) -> Outcome {
             .slot(&posting.account)
             .map_or(Ok(()), |slot| check_currency(posting, &accounts[slot]))
     });
-    checked.map_or_else(
-        |refusal| Outcome::Refused { refusal, replayed: false },
-        |()| Outcome::Repeat(position),
-    )
+    checked.map_or_else(Outcome::refused, |()| Outcome::Repeat(position))
 }
 
-fn replay_refusal(stored: &StoredRefusal, submission: &Submission) -> Result<Outcome> {
-    let (entry, replayed) = (&submission.entry, stored.fingerprint == submission.fingerprint);
-    let refusal = match replayed {
-        true => stored.refusal.clone(),
-        false => key_reused(&entry.key, &from_json(&stored.request)?, &json!(entry)),
-    };
-    Ok(Outcome::Refused { refusal, replayed })
-}
-
-impl<'a> Journal<'a> {
-    fn try_to_add(
-        &mut self,
+impl Context<'_> {
+    fn add(
+        &self,
         commit: &mut Commit<'_>,
         accounts: &mut Accounts,
-        slots: &[Option<usize>],
         sender: &Sender,
-        submission: &'a Submission,
-        metadata: &'a str,
-    ) -> Result<Result<Receipt, Refusal>> {
-        let entry = &submission.entry;
-        // An account may have been opened since the batch began.
-        let find = |accounts: &Accounts| -> Option<SmallVec<[usize; 2]>> {
-            entry
-                .postings
-                .iter()
-                .zip(slots)
-                .map(|(posting, slot)| slot.or_else(|| accounts.slot(&posting.account)))
-                .collect()
-        };
-        let slots = match find(accounts) {
-            Some(slots) => slots,
-            None => {
-                let unopened = match accounts_to_open(sender, entry, accounts) {
-                    Ok(unopened) => unopened,
-                    Err(refusal) => return Ok(Err(refusal)),
-                };
-                for account in &unopened {
-                    accounts.open(commit, &sender.actor, account)?;
-                    self.accounts_opened += 1;
-                }
-                find(accounts).expect("the missing accounts were opened")
-            }
-        };
-        let states: SmallVec<[&AccountState; 2]> =
-            slots.iter().map(|slot| &accounts[*slot]).collect();
-        let amounts = match admit(&entry.postings, &states) {
-            Ok(amounts) => amounts,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        drop(states);
+        submission: &Submission,
+        slots: &[Option<usize>],
+        opened: &mut u64,
+    ) -> Result<Receipt> {
+        sender.check_approved(self.rules)?;
+        let request = &submission.entry;
+        let Admitted { composed, moves, accounts_opened } =
+            decide(commit, accounts, self.rules, sender, (request, slots), Effect::Post)?;
+        *opened += accounts_opened as u64;
 
-        let position = commit.take_position();
-        self.entries.push(values![
-            position,
-            commit.scope_id(&sender.scope)?,
-            entry.key.as_str(),
-            &submission.fingerprint[..],
-            commit.actor_id(&sender.actor)?,
-            entry.effective_on.unwrap_or(commit.today),
-            commit.today,
-            commit.now,
-            Value::unless_empty(&entry.reference),
-            Value::unless_empty(&entry.description),
-            Value::unless_empty(metadata),
-        ]);
-        let mut legs = SmallVec::new();
-        for ((slot, amount_minor), id) in
-            slots.into_iter().zip(amounts).zip(first_posting_id(position)..)
-        {
+        let mut details = submission.details.clone();
+        if request.has_instructions() {
+            let details = details.get_or_insert_default();
+            (details.request, details.exchange) =
+                (Some(request.clone()), composed.as_ref().and_then(|composed| composed.1));
+        }
+        if let Some(approver) = &sender.approver {
+            details.get_or_insert_default().approved_by = Some(approver.name().into());
+        }
+        let leg = |(slot, amount_minor): (usize, i64)| {
             let account = accounts.change(slot);
             // The rule has bounded the balance after the whole entry, not after each posting.
             account.balance_minor = account.balance_minor.wrapping_add(amount_minor);
             account.version += 1;
-            self.postings.push(values![id, position, account.id, amount_minor, account.version]);
-            legs.push(Leg { amount_minor, currency: account.currency, version: account.version });
-        }
-        Ok(Ok(Receipt { position, legs }))
+            Leg {
+                account_id: account.id,
+                amount_minor,
+                currency: account.currency,
+                version: account.version,
+            }
+        };
+        let effective_on = request.effective_on.unwrap_or(self.business_date);
+        Ok(Receipt {
+            position: commit.take_position(),
+            effective_on,
+            booked_on: self
+                .closed_through
+                .filter(|end| effective_on <= *end)
+                .and_then(|end| end.tomorrow().ok()),
+            legs: moves.into_iter().map(leg).collect(),
+            composed: composed.map(|composed| composed.0.into()),
+            details,
+        })
     }
 }
 
-/// The accounts that the entry needs opened, provided that it would then be admitted.
-fn accounts_to_open(
-    sender: &Sender,
-    entry: &NewEntry,
-    accounts: &Accounts,
-) -> Result<Vec<NewAccount>, Refusal> {
-    let existing = |posting: &oncebook_core::entry::NewPosting| {
-        accounts.slot(&posting.account).map(|slot| &accounts[slot])
-    };
-    let mut currencies = entry.postings.iter().filter_map(|posting| {
-        existing(posting).map(|account| account.currency).or(posting.currency)
+fn write_journal(
+    commit: &mut Commit<'_>,
+    requests: &[(&Sender, &Submission)],
+    outcomes: &[Outcome],
+) -> Result<()> {
+    let posted = requests.iter().zip(outcomes).filter_map(|(request, outcome)| {
+        if let Outcome::Posted(receipt) = outcome { Some((request, receipt)) } else { None }
     });
-    let only_currency = match currencies.next() {
-        Some(first) => currencies.all(|other| other == first).then_some(first),
-        None => sender.currency,
-    };
-    let (mut unopened, mut drafts) = (Vec::new(), HashMap::default());
-    for posting in entry.postings.iter().filter(|posting| existing(posting).is_none()) {
-        let name = &posting.account;
-        if !sender.opens_accounts {
-            return Err(no_such_account(name));
-        }
-        if let Slot::Vacant(draft) = drafts.entry(name) {
-            let currency = posting.currency.or(only_currency).ok_or_else(|| {
-                Code::AccountNotFound.because(format!("{name} cannot be opened without a currency; name one in the entry or with --currency"))
-            })?;
-            let account = NewAccount::new(name.clone(), currency);
-            draft.insert(account.unopened(-1 - unopened.len() as i64));
-            unopened.push(account);
+    let texts: Vec<[Option<String>; 2]> = (posted.clone())
+        .map(|((_, Submission { entry, .. }), receipt)| {
+            [
+                (!entry.metadata.is_empty()).then(|| to_json(&entry.metadata)),
+                receipt.details.as_ref().map(to_json),
+            ]
+        })
+        .collect();
+    let (mut entries, mut postings) =
+        (Rows::with_capacity(&ENTRY, texts.len()), Rows::with_capacity(&POSTING, texts.len() * 2));
+    let mut last_sender: Option<(&Sender, i64, i64)> = None;
+    for ((&(sender, submission), receipt), [metadata, details]) in posted.zip(&texts) {
+        let (_, scope_id, actor_id) = match last_sender {
+            Some(ids) if std::ptr::eq(ids.0, sender) => ids,
+            _ => *last_sender.insert((
+                sender,
+                commit.scope_id(&sender.scope)?,
+                commit.actor_id(&sender.actor)?,
+            )),
+        };
+        let (entry, position) =
+            (receipt.composed.as_deref().unwrap_or(&submission.entry), receipt.position);
+        entries.push(values![
+            position,
+            scope_id,
+            entry.key.as_str(),
+            &submission.fingerprint[..],
+            actor_id,
+            receipt.effective_on,
+            receipt.booked_on,
+            commit.today,
+            commit.now,
+            Value::unless_empty(&entry.reference),
+            Value::unless_empty(&entry.description),
+            metadata.as_deref(),
+            details.as_deref(),
+        ]);
+        for (leg, id) in receipt.legs.iter().zip(first_posting_id(position)..) {
+            postings.push(values![id, position, leg.account_id, leg.amount_minor, leg.version]);
         }
     }
-    let states: Vec<&AccountState> = entry
-        .postings
-        .iter()
-        .map(|posting| existing(posting).unwrap_or_else(|| &drafts[&posting.account]))
-        .collect();
-    admit(&entry.postings, &states).map(|_| unopened)
+    commit.append(&entries)?;
+    commit.append(&postings)
 }

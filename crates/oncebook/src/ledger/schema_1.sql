@@ -3,11 +3,21 @@ CREATE TABLE account (
   position {int} NOT NULL,
   name {text} NOT NULL UNIQUE,
   currency {text} NOT NULL,
-  decimals {int} NOT NULL,
-  no_overdraft {int} NOT NULL
+  decimals {int} NOT NULL
 ) {strict};
 
+-- An account's latest row holds. Limits are in minor units, on its normal side.
+CREATE TABLE account_limits (
+  id {key},
+  position {int} NOT NULL,
+  account_id {int} NOT NULL,
+  credit_limit {int},
+  ceiling {int}
+) {strict};
+CREATE INDEX account_limits_by_account ON account_limits (account_id, id);
+
 -- The row is also the record of its key, and its own event in the feed.
+-- Only an adjustment has booked_on. Metadata and details are JSON.
 CREATE TABLE entry (
   position {key},
   scope_id {int} NOT NULL,
@@ -15,11 +25,13 @@ CREATE TABLE entry (
   fingerprint {bytes} NOT NULL,
   actor_id {int} NOT NULL,
   effective_on {date} NOT NULL,
+  booked_on {date},
   posted_on {date} NOT NULL,
   recorded_at {instant} NOT NULL,
   reference {text},
   description {text},
   metadata {text},
+  details {text},
   UNIQUE (scope_id, key)
 ) {strict};
 
@@ -45,10 +57,43 @@ CREATE TABLE posted_file (
 ) {strict};
 CREATE INDEX posted_file_by_digest ON posted_file (source, digest);
 
--- Not history: the sum and the count of each account's postings.
+-- What a hold would post, as JSON.
+CREATE TABLE hold (
+  position {key},
+  terms {text} NOT NULL
+) {strict};
+
+-- What all open holds would debit and credit an account, from this position on.
+CREATE TABLE reservation (
+  id {key},
+  position {int} NOT NULL,
+  account_id {int} NOT NULL,
+  held_debits {int} NOT NULL,
+  held_credits {int} NOT NULL
+) {strict};
+CREATE INDEX reservation_by_account ON reservation (account_id, position, id);
+
+-- The digest is of every balance on the last day, as known at the close.
+CREATE TABLE period_close (
+  position {key},
+  ends_on {date} NOT NULL UNIQUE,
+  closed_at {instant} NOT NULL,
+  digest {text} NOT NULL
+) {strict};
+
+-- Not history: when each open hold that has an end runs out.
+CREATE TABLE hold_expiry (
+  hold {key},
+  expires_at {instant} NOT NULL
+) {strict};
+CREATE INDEX hold_expiry_by_time ON hold_expiry (expires_at);
+
+-- Not history: the sum and the count of each account's postings, and its open holds.
 CREATE TABLE balance (
   account_id {key},
   amount {int} NOT NULL,
+  held_debits {int} NOT NULL,
+  held_credits {int} NOT NULL,
   version {int} NOT NULL
 ) {strict};
 

@@ -16,7 +16,6 @@ pub(crate) static ACCOUNT: Table = Table {
         ("name", Text),
         ("currency", Text),
         ("decimals", Int),
-        ("no_overdraft", Int),
     ],
 };
 
@@ -29,11 +28,13 @@ pub(crate) static ENTRY: Table = Table {
         ("fingerprint", Bytes),
         ("actor_id", Int),
         ("effective_on", Date),
+        ("booked_on", Date),
         ("posted_on", Date),
         ("recorded_at", Instant),
         ("reference", Text),
         ("description", Text),
         ("metadata", Text),
+        ("details", Text),
     ],
 };
 
@@ -60,8 +61,46 @@ pub(crate) static POSTED_FILE: Table = Table {
     ],
 };
 
-pub(super) static BALANCE: Table =
-    Table { name: "balance", columns: &[("account_id", Int), ("amount", Int), ("version", Int)] };
+pub(crate) static ACCOUNT_LIMITS: Table = Table {
+    name: "account_limits",
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("account_id", Int),
+        ("credit_limit", Int),
+        ("ceiling", Int),
+    ],
+};
+
+pub(crate) static HOLD: Table =
+    Table { name: "hold", columns: &[("position", Int), ("terms", Text)] };
+
+pub(crate) static RESERVATION: Table = Table {
+    name: "reservation",
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("account_id", Int),
+        ("held_debits", Int),
+        ("held_credits", Int),
+    ],
+};
+
+pub(crate) static PERIOD_CLOSE: Table = Table {
+    name: "period_close",
+    columns: &[("position", Int), ("ends_on", Date), ("closed_at", Instant), ("digest", Text)],
+};
+
+pub(super) static BALANCE: Table = Table {
+    name: "balance",
+    columns: &[
+        ("account_id", Int),
+        ("amount", Int),
+        ("held_debits", Int),
+        ("held_credits", Int),
+        ("version", Int),
+    ],
+};
 
 pub(super) static INDEX_BLOCK: Table = Table {
     name: "index_block",

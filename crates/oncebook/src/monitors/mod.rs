@@ -1,13 +1,35 @@
 //! Checks that a book is what it claims to be. History is only reported on, never repaired.
 
 use oncebook_store::{Error as StoreError, Transaction};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::book::{Engine, Head, Violation, Violations, check_chain};
-use crate::ledger::{check_index, check_ledger};
+use crate::book::lifecycle::check_lifecycles;
+use crate::book::{
+    Actor, Engine, Head, Permission, Query, Role, Violation, Violations, check_chain,
+};
+use crate::ledger::{check_holds, check_index, check_ledger, check_periods};
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// Read the whole book and check it, without holding up writers.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Verify {
+    /// A head that was kept elsewhere. Only that can show that the newest history was cut off, or
+    /// that all of it was rewritten.
+    pub head: Option<Head>,
+}
+
+impl Query for Verify {
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = Verification;
+
+    fn answer(&self, engine: &Engine, _: &Actor) -> Result<Verification> {
+        verify(engine, self.head)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Verification {
     pub ok: bool,
     /// How many entries the journal holds.
@@ -18,7 +40,7 @@ pub struct Verification {
     pub violations: Vec<Violation>,
 }
 
-pub(crate) fn verify(engine: &Engine, kept: Option<Head>) -> Result<Verification> {
+fn verify(engine: &Engine, kept: Option<Head>) -> Result<Verification> {
     let mut violations = Violations::default();
     let (mut head, mut entries) = (Head::default(), 0);
     // Each check has a snapshot of its own, so that damage which stops one does not hide the rest.
@@ -48,6 +70,9 @@ pub(crate) fn verify(engine: &Engine, kept: Option<Head>) -> Result<Verification
     run("postings", &mut |sql, violations| {
         check_ledger(sql, violations).map(|count| entries = count)
     })?;
+    run("lifecycles", &mut check_lifecycles)?;
+    run("holds", &mut |sql, violations| check_holds(sql, &engine.settings, violations))?;
     run("index", &mut check_index)?;
+    run("periods", &mut check_periods)?;
     Ok(Verification { ok: violations.0.is_empty(), entries, head, violations: violations.0 })
 }

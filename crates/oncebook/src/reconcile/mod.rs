@@ -5,20 +5,21 @@
 
 mod sides;
 
-use std::sync::Arc;
-
 use jiff::civil::Date;
 use oncebook_core::account::AccountName;
 use oncebook_core::decimal::Decimal;
 use oncebook_core::matching::{Class, Item, Pair, Side, match_items};
-use oncebook_core::money::Currency;
+use oncebook_core::money::CurrencyCode;
+use oncebook_core::refusal::Refusal;
 use oncebook_core::text::{Text, check_name};
+use oncebook_core::wire::Strict;
 use oncebook_store::Type::{Date as DateType, Int, Text as TextType};
 use oncebook_store::{Rows, Table, Transaction, values};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use self::sides::Sides;
-use crate::book::{Actor, Commit, Engine};
+use crate::book::{Actor, Answer, Authority, Command, Commit, Permission, Role, Turn, clock};
 use crate::breaks::{self, NewBreak, Step};
 use crate::{Result, imports};
 
@@ -61,32 +62,34 @@ pub(crate) static MATCH_ITEM: Table = Table {
 
 const BREAK_KIND: &str = "reconciliation";
 
-/// A book's reconciliations.
-#[derive(Debug)]
-pub struct Reconciliations(pub(crate) Arc<Engine>);
-
-#[derive(Clone, Debug)]
-pub struct ReconcileRequest {
+/// Match a ledger account with a source's statement lines, and open breaks for what is left.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reconcile {
     /// The left side. A debit to it is money in.
     pub account: AccountName,
     /// The right side.
     pub source: String,
     /// Needed the first time if the source has several in the account's currency.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bank_account: Option<String>,
     /// The day to which items are aged. By default, the book's date today.
+    #[serde(default, with = "Strict::<Option<Date>>", skip_serializing_if = "Option::is_none")]
     pub as_of: Option<Date>,
-    /// How many business days the two sides may lie apart.
-    pub window_days: u16,
+    /// How many business days the two sides may lie apart. By default, 3.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window_days: Option<u16>,
 }
 
 /// Counts of items, over all that the two sides have so far.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ReconcileReport {
+    #[serde(with = "Strict::<Date>")]
     pub as_of: Date,
     pub matched: SideCounts,
     pub timing: u64,
     pub breaks: u64,
-    pub currency: Currency,
+    pub currency: CurrencyCode,
     /// The left side's sum less the right's. It equals the next two together.
     pub difference: Decimal,
     /// The left side's timing items less the right's.
@@ -94,7 +97,7 @@ pub struct ReconcileReport {
     pub difference_in_breaks: Decimal,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SideCounts {
     pub left: u64,
     pub right: u64,
@@ -109,45 +112,58 @@ struct Plan {
     report: ReconcileReport,
 }
 
-impl ReconcileRequest {
-    pub const DEFAULT_WINDOW_DAYS: u16 = 3;
-
+impl Reconcile {
     pub fn new(account: AccountName, source: &str) -> Self {
-        Self {
-            account,
-            source: source.into(),
-            bank_account: None,
-            as_of: None,
-            window_days: Self::DEFAULT_WINDOW_DAYS,
-        }
+        Self { account, source: source.into(), bank_account: None, as_of: None, window_days: None }
+    }
+
+    fn window(&self) -> u16 {
+        self.window_days.unwrap_or(3)
     }
 }
 
-impl Reconciliations {
-    /// Matches by reference, then by an amount that is unique within the window.
-    pub fn run(&self, actor: &Actor, request: &ReconcileRequest) -> Result<ReconcileReport> {
-        check_name("the source", &request.source)?;
+impl Command for Reconcile {
+    const OPERATION: &'static str = "reconciliation.run";
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = ReconcileReport;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        check_name("the source", &self.source)
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<ReconcileReport> {
+        Plan::new(&mut commit.sql, by.actor, self, commit.today)?.publish(commit, by.actor, self)
+    }
+
+    fn carry_out(&self, turn: &Turn<'_>) -> Result<Answer<ReconcileReport>> {
         // New postings need no new plan: they are simply the next run's.
         let version = |sql: &mut Transaction<'_>| {
             let runs = "SELECT max(r.id) FROM reconciliation c JOIN reconciliation_run r ON r.reconciliation_id = c.id WHERE c.source = ?1";
             Ok((
-                imports::version_of(sql, &request.source)?,
-                sql.number(runs, &values![request.source.as_str()])?,
+                imports::version_of(sql, &self.source)?,
+                sql.number(runs, &values![self.source.as_str()])?,
             ))
         };
         let plan = |sql: &mut Transaction<'_>| {
-            let today = self.0.settings.date_at(sql.clock()?);
-            Plan::new(sql, request, request.as_of.unwrap_or(today))
+            let today = turn.engine().settings.date_at(clock::now(sql)?);
+            Plan::new(sql, turn.call.actor, self, today)
         };
-        self.0.plan_and_write(version, plan, |commit, plan| plan.publish(commit, actor, request))
+        turn.plan_and_publish::<Self, _, _>(version, plan, |commit, plan| {
+            plan.publish(commit, turn.call.actor, self)
+        })
     }
 }
 
 impl Plan {
-    fn new(sql: &mut Transaction<'_>, request: &ReconcileRequest, as_of: Date) -> Result<Self> {
-        let sides = Sides::read(sql, request)?;
+    fn new(
+        sql: &mut Transaction<'_>,
+        actor: &Actor,
+        request: &Reconcile,
+        today: Date,
+    ) -> Result<Self> {
+        let (sides, as_of) = (Sides::read(sql, actor, request)?, request.as_of.unwrap_or(today));
         let Sides { account, items, records, bank_account, .. } = &sides;
-        let mut matching = match_items(items, as_of, request.window_days);
+        let mut matching = match_items(items, as_of, request.window());
         matching.open.sort_unstable_by_key(|(at, _)| (items[*at].on, *at));
 
         let origin_of = |ledger: &str| {
@@ -215,7 +231,7 @@ impl Plan {
             matched: SideCounts { left: matched(Side::Left), right: matched(Side::Right) },
             timing: timing.len() as u64,
             breaks: broken.len() as u64,
-            currency,
+            currency: currency.code,
             difference: currency.amount(left_less_right(items)),
             difference_in_timing: currency.amount(left_less_right(timing)),
             difference_in_breaks: currency.amount(left_less_right(broken)),
@@ -227,7 +243,7 @@ impl Plan {
         &self,
         commit: &mut Commit<'_>,
         actor: &Actor,
-        request: &ReconcileRequest,
+        request: &Reconcile,
     ) -> Result<ReconcileReport> {
         let Self { sides, origin, pairs, new_breaks, steps, report } = self;
         if pairs.is_empty() && new_breaks.is_empty() && steps.is_empty() {
@@ -257,7 +273,7 @@ impl Plan {
             position,
             owner,
             report.as_of,
-            i64::from(request.window_days)
+            i64::from(request.window())
         ];
         commit.append(&Rows::one(&RECONCILIATION_RUN, run))?;
 

@@ -9,8 +9,9 @@ use oncebook_core::statement::tidy_bank_account;
 use oncebook_core::text::{Text, quoted};
 use oncebook_store::{Transaction, values};
 
-use super::ReconcileRequest;
+use super::Reconcile;
 use crate::Result;
+use crate::book::Actor;
 use crate::imports::BankAccounts;
 use crate::imports::stored::statements_of;
 use crate::ledger::{find_account, movements_of};
@@ -29,8 +30,8 @@ pub(super) struct Sides {
 }
 
 impl Sides {
-    pub fn read(sql: &mut Transaction<'_>, request: &ReconcileRequest) -> Result<Self> {
-        let account = find_account(sql, &request.account)?;
+    pub fn read(sql: &mut Transaction<'_>, actor: &Actor, request: &Reconcile) -> Result<Self> {
+        let account = find_account(sql, actor, &request.account)?;
         let statements = statements_of(sql, &request.source)?;
         let earlier =
             "SELECT bank_account, id FROM reconciliation WHERE account_id = ?1 AND source = ?2";
@@ -114,7 +115,7 @@ impl Sides {
 /// A line that matched in two ledger accounts would prove twice the money that there is.
 fn other_accounts(
     sql: &mut Transaction<'_>,
-    request: &ReconcileRequest,
+    request: &Reconcile,
     account: &AccountState,
     bank_account: &str,
 ) -> Result<Vec<Text>> {
@@ -137,7 +138,7 @@ fn other_accounts(
 }
 
 fn choose_bank_account(
-    request: &ReconcileRequest,
+    request: &Reconcile,
     currency: Currency,
     accounts: &BankAccounts,
     earlier: &[(Text, i64)],

@@ -27,9 +27,9 @@ on_both_stores!(
             .collect();
         let whole = book(place);
         assert_eq!(post_rows(&whole, place, &rows), Ok([20_000, 0, 0]));
-        let head = whole.verify(None).unwrap().head;
+        let head = whole.ask(&Verify { head: None }).unwrap().head;
         assert_eq!(post_rows(&whole, place, &rows), Ok([0, 20_000, 0]));
-        assert_eq!(whole.verify(None).unwrap().head, head);
+        assert_eq!(whole.ask(&Verify { head: None }).unwrap().head, head);
 
         dice.shuffle(&mut rows);
         let (other, parts) = (place.another(), [&rows[..9000], &rows[5000..], &rows[8000..12_000]]);

@@ -77,13 +77,10 @@ on_both_stores!(
         let book = book(place);
         let import_as = |order| {
             let options = ReadOptions { date_order: Some(order), ..ReadOptions::default() };
-            book.imports().import(
-                &me(),
-                "bank",
-                "f".as_ref(),
-                b"date,amount,currency\n03/04/2027,5,EUR",
-                &options,
-            )
+            book.run(&ImportStatement {
+                options,
+                ..statement("bank", "date,amount,currency\n03/04/2027,5,EUR")
+            })
         };
         import_as(DateOrder::DayFirst).unwrap();
         assert_eq!(refusal(import_as(DateOrder::MonthFirst)).code, Code::ReadDifferently);

@@ -15,7 +15,7 @@ on_both_stores!(
         let is_newer =
             |error| matches!(error, Error::Store(StoreError::NewerBook { found: 99, .. }));
         assert!(is_newer(Book::open(&location(place)).unwrap_err()));
-        assert!(is_newer(book.ledger().post(&me(), sale("k", "1")).unwrap_err()));
+        assert!(is_newer(book.post(&me(), sale("k", "1")).unwrap_err()));
     }
 
     fn the_posting_date_is_the_date_in_the_books_zone(place: &Place) {
@@ -23,9 +23,13 @@ on_both_stores!(
         for (zone, place) in
             [("Pacific/Kiritimati", place), ("Pacific/Pago_Pago", &place.another())]
         {
-            Book::init(&location(place), &BookOptions { time_zone: Some(zone.into()) }, &me())
-                .unwrap();
-            let entry = shop(place).ledger().post(&me(), sale("k", "1")).unwrap();
+            Book::init(
+                &location(place),
+                &BookOptions { time_zone: Some(zone.into()), ..BookOptions::default() },
+                &me(),
+            )
+            .unwrap();
+            let entry = shop(place).post(&me(), sale("k", "1")).unwrap();
             let local = entry.recorded_at.in_tz(zone).unwrap().date();
             assert_eq!((entry.posted_on, entry.effective_on), (local, local));
         }
@@ -35,18 +39,17 @@ on_both_stores!(
         let book = shop(place);
         let future = if place.is_postgres() { "'2100-01-01Z'" } else { "4102444800000000" };
         place.sql(&format!("UPDATE head SET recorded_at = {future}")).unwrap();
-        let entry = book.ledger().post(&me(), sale("k", "1")).unwrap();
+        let entry = book.post(&me(), sale("k", "1")).unwrap();
         assert_eq!(entry.recorded_at.to_string(), "2100-01-01T00:00:00.000001Z");
     }
 
     fn an_account_opens_once_and_keeps_its_terms(place: &Place) {
         let book = shop(place);
-        let bank = |currency: &str| NewAccount::new(name("assets:bank"), currency.parse().unwrap());
-        assert_eq!(book.ledger().open_account(&me(), &bank("EUR")), Ok(false));
-        assert_eq!(
-            refusal(book.ledger().open_account(&me(), &bank("USD"))).code,
-            Code::AccountConflict
-        );
+        let bank =
+            |currency: &str| OpenAccount::new(name("assets:bank"), currency.parse().unwrap());
+        let before = head(&book);
+        assert!(book.run(&bank("EUR")).is_ok() && head(&book) == before);
+        assert_eq!(refusal(book.run(&bank("USD"))).code, Code::AccountConflict);
     }
 
     fn a_retry_gets_the_first_entry(place: &Place) {
@@ -54,16 +57,16 @@ on_both_stores!(
         let mut request =
             NewEntry { reference: "R'1".into(), description: "é\n".into(), ..sale("k", "10.00") };
         request.metadata.insert("order".into(), "7".into());
-        let first = book.ledger().submit(&me(), request.clone()).wait().unwrap();
+        let first = book.submit(&me(), request.clone()).wait().unwrap();
         request.postings = sale("k", "10.0").postings;
-        let again = crate::support::book(place).ledger().submit(&me(), request).wait().unwrap();
+        let again = crate::support::book(place).submit(&me(), request).wait().unwrap();
         assert_eq!((first.replayed, again.replayed, &again.result), (false, true, &first.result));
         assert_eq!((balance(&book, "income:sales"), verified(&book)), ("10.00".into(), 1));
     }
 
     fn a_reused_key_is_refused_with_the_field_that_differs(place: &Place) {
         let book = shop(place);
-        let first = book.ledger().post(&me(), sale("k", "10")).unwrap();
+        let first = book.post(&me(), sale("k", "10")).unwrap();
         for (second, field) in [
             (sale("k", "11"), "postings[0].debit"),
             (top_up("k", "10"), "postings[1].account"),
@@ -73,17 +76,17 @@ on_both_stores!(
                 "effective_on",
             ),
         ] {
-            let refusal = refusal(book.ledger().post(&me(), second));
+            let refusal = refusal(book.post(&me(), second));
             assert!(refusal.code == Code::KeyReused && refusal.detail.contains(field), "{refusal}");
         }
-        assert_eq!(refusal(book.ledger().post(&me(), sale("", "10"))).code, Code::KeyMissing);
+        assert_eq!(refusal(book.post(&me(), sale("", "10"))).code, Code::KeyMissing);
         assert_eq!(verified(&book), 1);
     }
 
     fn callers_and_files_do_not_share_keys(place: &Place) {
         let book = shop(place);
         for caller in ["default", "other"] {
-            book.ledger().post(&Actor::named(caller).unwrap(), sale("k", "1")).unwrap();
+            book.post(&Actor::service(caller).unwrap(), sale("k", "1")).unwrap();
         }
         assert_eq!(
             post_rows(&book, place, &["k,2027-01-04,assets:bank,income:sales,1,EUR,,"]),
@@ -94,38 +97,42 @@ on_both_stores!(
 
     fn a_refusal_is_replayed_until_it_expires(place: &Place) {
         let book = shop(place);
-        let ledger = book.ledger();
-        let first = refusal(ledger.post(&me(), withdrawal("w", "5")));
+        let first = refusal(book.post(&me(), withdrawal("w", "5")));
         assert_eq!(first.code, Code::InsufficientFunds);
-        ledger.post(&me(), top_up("t", "5")).unwrap();
+        book.post(&me(), top_up("t", "5")).unwrap();
         assert_eq!(
-            ledger.submit(&me(), withdrawal("w", "5")).wait(),
+            book.submit(&me(), withdrawal("w", "5")).wait(),
             Ok(Answer { result: Err(first), replayed: true })
         );
         assert!(
-            refusal(ledger.post(&me(), withdrawal("w", "4"))).detail.contains("postings[0].debit")
+            refusal(book.post(&me(), withdrawal("w", "4"))).detail.contains("postings[0].debit")
         );
 
         let month = if place.is_postgres() { "interval '721 hours'" } else { "721 * 3600000000" };
-        place.sql(&format!("UPDATE refusal SET recorded_at = recorded_at - {month}")).unwrap();
-        assert_eq!(refusal(ledger.post(&me(), withdrawal("w", "6"))).code, Code::InsufficientFunds);
-        assert_eq!(place.count("refusal"), 1);
+        place.sql(&format!("UPDATE answer SET recorded_at = recorded_at - {month}")).unwrap();
+        assert_eq!(refusal(book.post(&me(), withdrawal("w", "6"))).code, Code::InsufficientFunds);
+        assert_eq!(place.count("answer"), 1);
+        place.sql(&format!("UPDATE answer SET recorded_at = recorded_at - {month}")).unwrap();
+        assert_eq!(
+            (book.work_once().unwrap().jobs["expire_answers"], place.count("answer")),
+            (Some(1), 0)
+        );
+        book.post(&me(), withdrawal("w", "5")).unwrap();
     }
 
     fn one_key_from_many_writers_has_one_effect(place: &Place) {
         let books = [shop(place), shop(place), shop(place)];
-        let entries = in_parallel(48, |number| {
-            books[number % 3].ledger().post(&me(), sale("k", "1")).unwrap()
-        });
+        let entries =
+            in_parallel(48, |number| books[number % 3].post(&me(), sale("k", "1")).unwrap());
         assert!(entries.iter().all(|entry| *entry == entries[0]));
         assert_eq!(verified(&books[0]), 1);
     }
 
     fn racing_withdrawals_never_overdraw(place: &Place) {
         let books = [shop(place), shop(place), shop(place)];
-        books[0].ledger().post(&me(), top_up("t", "100")).unwrap();
+        books[0].post(&me(), top_up("t", "100")).unwrap();
         let taken = in_parallel(48, |number| {
-            books[number % 3].ledger().post(&me(), withdrawal(&number.to_string(), "7"))
+            books[number % 3].post(&me(), withdrawal(&number.to_string(), "7"))
         });
         assert_eq!(taken.iter().flatten().count(), 14);
         assert_eq!(
@@ -139,20 +146,18 @@ on_both_stores!(
         open(&book, "assets:yen", "JPY");
         open(&book, "equity:yen", "JPY");
         assert_eq!(
-            refusal(book.ledger().post(&me(), transfer("a", "assets:yen", "assets:bank", "5")))
-                .code,
+            refusal(book.post(&me(), transfer("a", "assets:yen", "assets:bank", "5"))).code,
             Code::Unbalanced
         );
         let mut both = sale("b", "5");
         both.postings.extend(transfer("", "assets:yen", "equity:yen", "800").postings);
-        book.ledger().post(&me(), both).unwrap();
+        book.post(&me(), both).unwrap();
         assert_eq!([balance(&book, "assets:yen"), balance(&book, "assets:bank")], ["800", "5.00"]);
     }
 
     fn extreme_amounts_are_exact_or_refused(place: &Place) {
         let (book, largest) = (shop(place), "92233720368547758.07");
-        let on = |day: &str, entry| NewEntry { effective_on: day.parse().ok(), ..entry };
-        let post = |entry| book.ledger().post(&me(), entry);
+        let post = |entry| book.post(&me(), entry);
         post(on("2027-01-01", sale("a", largest))).unwrap();
         for (entry, code) in [
             (sale("b", "0.01"), Code::AmountOverflow),
@@ -163,10 +168,23 @@ on_both_stores!(
         }
         post(on("2027-03-01", transfer("e", "income:sales", "assets:bank", largest))).unwrap();
         post(on("2027-02-01", sale("f", largest))).unwrap();
-        let in_february = AsOf { effective_on: "2027-02-15".parse().ok(), known_at: None };
+        let in_february = accounts(&book, "assets", "2027-02-15".parse().ok(), None);
+        assert_eq!(in_february[0].balance.to_string(), "184467440737095516.14");
+        let report = book
+            .ask(&GetReport {
+                to: "2027-02-15".parse().ok(),
+                ..GetReport::new(ReportKind::TrialBalance)
+            })
+            .unwrap();
+        assert_eq!(report.totals[0].amount, in_february[0].balance);
         assert_eq!(
-            book.ledger().balances("assets", in_february).unwrap()[0].balance.to_string(),
-            "184467440737095516.14"
+            code(
+                book.execute(
+                    Call::by(&me()).key("h"),
+                    &request::<PlaceHold>(json!(sale("", "0.01")))
+                )
+            ),
+            Code::AmountOverflow
         );
         assert_eq!(verified(&book), 3);
     }
@@ -177,14 +195,12 @@ on_both_stores!(
             open(&book, account, "EUR");
         }
         let under = |prefix| {
-            book.ledger()
-                .balances(prefix, AsOf::default())
-                .unwrap()
+            accounts(&book, prefix, None, None)
                 .iter()
                 .map(|account| account.name.to_string())
                 .collect::<Vec<_>>()
         };
         assert_eq!(under("assets:bank"), ["assets:bank", "assets:bank:main"]);
-        assert_eq!((under("assets:ba%").len(), under("assets:").len(), under("").len()), (1, 5, 7));
+        assert_eq!((under("assets:ba%").len(), under("assets").len(), under("").len()), (1, 5, 7));
     }
 );

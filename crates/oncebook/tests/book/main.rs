@@ -1,10 +1,18 @@
 //! One suite for both stores, through the library's public face.
 
+mod access;
+mod approvals;
+mod batches;
+mod compose;
 mod files;
+mod holds;
 mod imports;
 mod layers;
 mod ledger;
 mod model;
+mod periods;
 mod reconcile;
+mod reversals;
+mod rules;
 mod support;
 mod verify;

@@ -42,6 +42,7 @@ fn any_entry(dice: &mut Rng, key: usize) -> NewEntry {
         key: key.to_string().into(),
         effective_on: Some(any_day(dice)),
         reference: format!("R{}", dice.u8(..)).into(),
+        metadata: [("till".into(), dice.u8(..9).to_string())].into(),
         ..NewEntry::default()
     }
 }
@@ -90,28 +91,33 @@ impl Model {
     }
 }
 
-fn cents(book: &Book, prefix: &str, as_of: AsOf) -> Vec<i128> {
-    book.ledger()
-        .balances(prefix, as_of)
-        .unwrap()
-        .iter()
-        .map(|account| account.balance.at_scale(2).unwrap())
-        .collect()
+fn cents(accounts: Vec<Account>) -> Vec<i128> {
+    accounts.iter().map(|account| account.balance.at_scale(2).unwrap()).collect()
 }
 
-fn keys(book: &Book, query: EntryQuery) -> Vec<String> {
-    book.ledger().entries(&query).unwrap().iter().map(|entry| entry.key.to_string()).collect()
+/// Reads page by page.
+fn keys(book: &Book, mut query: ListEntries, dice: &mut Rng) -> Vec<String> {
+    let mut keys = Vec::new();
+    loop {
+        let page =
+            book.ask(&ListEntries { limit: Some(dice.u32(1..700)), ..query.clone() }).unwrap();
+        keys.extend(page.items.iter().map(|entry| entry.key.to_string()));
+        query.after = page.next;
+        if query.after.is_none() {
+            return keys;
+        }
+    }
 }
 
 on_both_stores!(
     fn the_ledger_agrees_with_the_model(place: &Place) {
         let (mut dice, mut model, books) = (dice(), Model::default(), [book(place), book(place)]);
         for number in 0..ACCOUNTS {
-            let opening = NewAccount {
+            let opening = OpenAccount {
                 no_overdraft: number < GUARDED,
-                ..NewAccount::new(account(number), "EUR".parse().unwrap())
+                ..OpenAccount::new(account(number), "EUR".parse().unwrap())
             };
-            books[0].ledger().open_account(&me(), &opening).unwrap();
+            books[0].run(&opening).unwrap();
             model.cents.insert(account(number), 0);
         }
 
@@ -127,10 +133,8 @@ on_both_stores!(
                     _ => any_entry(&mut dice, number),
                 });
             }
-            let pending: Vec<_> = requests[start..]
-                .iter()
-                .map(|entry| book.ledger().submit(&me(), entry.clone()))
-                .collect();
+            let pending: Vec<_> =
+                requests[start..].iter().map(|entry| book.submit(&me(), entry.clone())).collect();
             let mut latest = None;
             for (entry, pending) in requests[start..].iter().zip(pending) {
                 let Answer { result, replayed } = pending.wait().unwrap();
@@ -145,30 +149,52 @@ on_both_stores!(
             moments.extend(latest.map(|instant| (instant, model.journal.len())));
 
             assert_eq!(
-                cents(book, "", AsOf::default()),
+                cents(accounts(book, "", None, None)),
                 model.cents.values().copied().collect::<Vec<_>>()
             );
             let Some(&(instant, known)) = dice.choice(&moments) else { continue };
             let (day, number) = (any_day(&mut dice), dice.usize(..GUARDED + 3));
-            let (as_of, expected) = (
-                AsOf { effective_on: Some(day), known_at: Some(instant) },
-                model.balances(known, day),
+            let expected = model.balances(known, day);
+            assert_eq!(cents(accounts(book, "", Some(day), Some(instant))), expected);
+            assert_eq!(
+                cents(accounts(book, account(number).as_str(), Some(day), Some(instant))),
+                [expected[number]]
             );
-            assert_eq!(cents(book, "", as_of), expected);
-            assert_eq!(cents(book, account(number).as_str(), as_of), [expected[number]]);
+            let span = GetStatement {
+                from: Some(any_day(&mut dice).min(day)),
+                to: Some(day),
+                known_at: Some(instant),
+                ..GetStatement::of(account(number))
+            };
+            let statement = book.ask(&span).unwrap();
+            let closing =
+                statement.lines.items.last().map_or(statement.opening_balance, |line| line.balance);
+            assert_eq!(closing.at_scale(2), Some(expected[number]));
         }
 
         let book = &books[0];
         assert!(place.count("index_segment") > 0);
-        let by_account = EntryQuery { account: Some(account(0)), ..EntryQuery::default() };
+        let by_account = ListEntries { account: Some(account(0)), ..ListEntries::default() };
         assert_eq!(
-            keys(book, by_account),
+            keys(book, by_account, &mut dice),
             model.keys_where(|entry| cents_of(entry).any(|(name, _)| *name == account(0)))
         );
-        let by_reference = EntryQuery { reference: Some("R7".into()), ..EntryQuery::default() };
-        assert_eq!(keys(book, by_reference), model.keys_where(|entry| entry.reference == "R7"));
+        let by_reference = ListEntries { reference: Some("R7".into()), ..ListEntries::default() };
+        assert_eq!(
+            keys(book, by_reference, &mut dice),
+            model.keys_where(|entry| entry.reference == "R7")
+        );
+        let (from, to) = (Some(date(2026, 12, 20)), Some(date(2027, 1, 10)));
+        let by_metadata =
+            ListEntries { metadata: Some("till=3".into()), from, to, ..ListEntries::default() };
+        assert_eq!(
+            keys(book, by_metadata, &mut dice),
+            model
+                .keys_where(|entry| entry.metadata["till"] == "3"
+                    && (from..=to).contains(&entry.effective_on))
+        );
         // A trial balance cannot see an entry that was applied twice, so each key is counted.
-        assert_eq!(keys(book, EntryQuery::default()), model.keys_where(|_| true));
+        assert_eq!(keys(book, ListEntries::default(), &mut dice), model.keys_where(|_| true));
         assert_eq!(verified(book), model.journal.len() as u64);
     }
 );

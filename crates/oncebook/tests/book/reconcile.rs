@@ -11,16 +11,16 @@ fn receive(book: &Book, place: &Place, rows: &[&str]) {
     post_rows(book, place, &rows.iter().map(row).collect::<Vec<_>>()).unwrap();
 }
 
-fn request(day: u8) -> ReconcileRequest {
-    ReconcileRequest {
+fn as_of(day: u8) -> Reconcile {
+    Reconcile {
         as_of: format!("2027-01-{day:02}").parse().ok(),
-        ..ReconcileRequest::new(name("assets:bank"), "bank")
+        ..Reconcile::new(name("assets:bank"), "bank")
     }
 }
 
 /// Matched on each side, timing, and breaks.
 fn reconcile(book: &Book, day: u8) -> [u64; 4] {
-    let report = book.reconciliations().run(&me(), &request(day)).unwrap();
+    let report = book.run(&as_of(day)).unwrap();
     let [all, timing, breaks] =
         [report.difference, report.difference_in_timing, report.difference_in_breaks]
             .map(|part| part.at_scale(2).unwrap());
@@ -38,7 +38,7 @@ fn breaks(book: &Book) -> Vec<String> {
             open.amount.unwrap()
         )
     };
-    book.breaks().open().unwrap().iter().map(line).collect()
+    book.ask(&ListBreaks::default()).unwrap().items.iter().map(line).collect()
 }
 
 on_both_stores!(
@@ -93,10 +93,7 @@ on_both_stores!(
         let book = book(place);
         receive(&book, place, &["a,04,10,A"]);
         import_into(&book, "bank", &table(&["04,10,A,"])).unwrap();
-        let mistaken = || {
-            book.reconciliations()
-                .run(&me(), &ReconcileRequest { account: name("income:sales"), ..request(29) })
-        };
+        let mistaken = || book.run(&Reconcile { account: name("income:sales"), ..as_of(29) });
         assert_eq!(mistaken().unwrap().breaks, 2);
         assert_eq!((reconcile(&book, 29), breaks(&book)), ([1, 1, 0, 0], vec![]));
         assert_eq!(refusal(mistaken()).code, Code::BankAccountTaken);
@@ -105,10 +102,7 @@ on_both_stores!(
     fn a_source_that_is_unknown_or_unclear_is_never_all_clear(place: &Place) {
         let book = shop(place);
         let run = |bank_account: Option<&str>| {
-            book.reconciliations().run(
-                &me(),
-                &ReconcileRequest { bank_account: bank_account.map(Into::into), ..request(29) },
-            )
+            book.run(&Reconcile { bank_account: bank_account.map(Into::into), ..as_of(29) })
         };
         assert_eq!(refusal(run(None)).code, Code::NotFound);
         let files = [("11111111", 1), ("22222222", 2)]

@@ -1,8 +1,35 @@
 pub use oncebook::*;
-pub use oncebook_testkit::{Place, dice, on_both_stores};
+pub use oncebook_testkit::{Place, dice, in_parallel, on_both_stores};
+pub use serde_json::json;
 
 pub fn me() -> Actor {
-    Actor::named("tester").unwrap()
+    Actor::service("tester").unwrap()
+}
+
+pub fn person(name: &str) -> Actor {
+    Actor::person(name).unwrap()
+}
+
+/// Requests by the usual actor.
+pub trait Tester {
+    fn run<C: Command>(&self, command: &C) -> Result<C::Reply>;
+    fn ask<Q: Query>(&self, query: &Q) -> Result<Q::Reply>;
+}
+
+impl Tester for Book {
+    fn run<C: Command>(&self, command: &C) -> Result<C::Reply> {
+        self.execute(Call::by(&me()), command)
+    }
+
+    fn ask<Q: Query>(&self, query: &Q) -> Result<Q::Reply> {
+        self.query(&me(), query)
+    }
+}
+
+/// A request from its JSON form.
+#[track_caller]
+pub fn request<T: serde::de::DeserializeOwned>(fields: serde_json::Value) -> T {
+    serde_json::from_value(fields).unwrap()
 }
 
 pub fn location(place: &Place) -> Location {
@@ -19,15 +46,13 @@ pub fn shop(place: &Place) -> Book {
     let book = book(place);
     open(&book, "assets:bank", "EUR");
     open(&book, "income:sales", "EUR");
-    let wallet = NewAccount::new(name("liabilities:wallet"), "EUR".parse().unwrap());
-    book.ledger().open_account(&me(), &NewAccount { no_overdraft: true, ..wallet }).unwrap();
+    let wallet = OpenAccount::new(name("liabilities:wallet"), "EUR".parse().unwrap());
+    book.run(&OpenAccount { no_overdraft: true, ..wallet }).unwrap();
     book
 }
 
 pub fn open(book: &Book, account: &str, currency: &str) {
-    book.ledger()
-        .open_account(&me(), &NewAccount::new(name(account), currency.parse().unwrap()))
-        .unwrap();
+    book.run(&OpenAccount::new(name(account), currency.parse().unwrap())).unwrap();
 }
 
 pub fn name(account: &str) -> AccountName {
@@ -51,7 +76,62 @@ pub fn withdrawal(key: &str, amount: &str) -> NewEntry {
 }
 
 pub fn balance(book: &Book, account: &str) -> String {
-    book.ledger().account(&name(account)).unwrap().balance.to_string()
+    book.ask(&GetAccount::named(name(account))).unwrap().balance.to_string()
+}
+
+pub fn available(book: &Book, account: &str) -> String {
+    book.ask(&GetAccount::named(name(account))).unwrap().available.to_string()
+}
+
+pub fn accounts(
+    book: &Book,
+    prefix: &str,
+    effective_on: Option<jiff::civil::Date>,
+    known_at: Option<jiff::Timestamp>,
+) -> Vec<Account> {
+    book.ask(&ListAccounts {
+        prefix: prefix.parse().ok(),
+        effective_on,
+        known_at,
+        ..ListAccounts::default()
+    })
+    .unwrap()
+    .items
+}
+
+pub fn on(day: &str, entry: NewEntry) -> NewEntry {
+    NewEntry { effective_on: Some(day.parse().unwrap()), ..entry }
+}
+
+/// Each posting as its account and its debit-positive amount.
+pub fn lines(postings: &[Posting]) -> Vec<String> {
+    postings.iter().map(|posting| format!("{} {}", posting.account, posting.amount())).collect()
+}
+
+/// A [`shop`] whose clock starts at `instant`.
+pub fn sandbox(place: &Place, instant: &str) -> Book {
+    let options =
+        BookOptions { sandbox: true, clock: instant.parse().ok(), ..BookOptions::default() };
+    Book::init(&location(place), &options, &me()).unwrap();
+    shop(place)
+}
+
+pub fn set_clock(book: &Book, instant: &str) {
+    book.run(&SetClock { to: instant.parse().ok(), advance_seconds: None }).unwrap();
+}
+
+pub fn configure(book: &Book, place: &Place, toml: &str) {
+    book.run(&ChangeRules(read_config(&place.write("config.toml", toml)).unwrap())).unwrap();
+}
+
+/// Changes with every row of history.
+pub fn head(book: &Book) -> Head {
+    book.ask(&Verify::default()).unwrap().head
+}
+
+#[track_caller]
+pub fn code<T: std::fmt::Debug>(result: Result<T>) -> Code {
+    refusal(result).code
 }
 
 #[track_caller]
@@ -65,23 +145,9 @@ pub fn refusal<T: std::fmt::Debug>(result: Result<T>) -> Refusal {
 /// Returns the number of entries.
 #[track_caller]
 pub fn verified(book: &Book) -> u64 {
-    let verification = book.verify(None).unwrap();
+    let verification = book.ask(&Verify { head: None }).unwrap();
     assert_eq!(verification.violations, []);
     verification.entries
-}
-
-pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    let (work, start) = (&work, &std::sync::Barrier::new(count));
-    std::thread::scope(|threads| {
-        let spawn = |number| {
-            threads.spawn(move || {
-                start.wait();
-                work(number)
-            })
-        };
-        let running: Vec<_> = (0..count).map(spawn).collect();
-        running.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
 }
 
 pub const ENTRY_HEADER: &str =
@@ -94,7 +160,7 @@ pub fn post_with(
     options: PostOptions,
 ) -> Result<(PostReport, Vec<RefusedRow>)> {
     let (path, mut refused) = (place.write(&fastrand::u64(..).to_string(), text), Vec::new());
-    Ok((book.ledger().post_file(&me(), &path, &options, |row| refused.push(row))?, refused))
+    Ok((book.post_file(&me(), &path, &options, |row| refused.push(row))?, refused))
 }
 
 /// Posts rows under the usual header, and returns how many were posted, repeated and refused.
@@ -110,7 +176,16 @@ pub fn post_rows(book: &Book, place: &Place, rows: &[impl AsRef<str>]) -> Result
 }
 
 pub fn import_into(book: &Book, source: &str, text: &str) -> Result<ImportReport> {
-    book.imports().import(&me(), source, "file".as_ref(), text.as_bytes(), &ReadOptions::default())
+    book.run(&statement(source, text))
+}
+
+pub fn statement(source: &str, text: &str) -> ImportStatement {
+    ImportStatement {
+        source: source.into(),
+        name: "file".into(),
+        options: ReadOptions::default(),
+        content: text.into(),
+    }
 }
 
 /// A statement table from rows of `day of January,amount,reference,counterparty`.

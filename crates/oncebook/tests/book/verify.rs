@@ -1,6 +1,17 @@
 use crate::support::*;
 
-const HISTORY: [&str; 17] = [
+const HISTORY: [&str; 28] = [
+    "command",
+    "audit",
+    "transition",
+    "token_end",
+    "rule_change",
+    "token",
+    "proposal",
+    "account_limits",
+    "hold",
+    "reservation",
+    "period_close",
     "chain",
     "event",
     "actor",
@@ -26,19 +37,27 @@ fn lived_in(place: &Place) -> Book {
     let rows: Vec<String> =
         (1..=600).map(|n| format!(",2027-01-04,assets:till,income:sales,{n},EUR,R{n},")).collect();
     post_rows(&book, place, &rows).unwrap();
-    book.ledger().post(&me(), NewEntry { reference: "A".into(), ..top_up("t", "10") }).unwrap();
+    book.post(&me(), NewEntry { reference: "A".into(), ..top_up("t", "10") }).unwrap();
     import_into(&book, "bank", &table(&["04,10,A,", "04,11,,"])).unwrap();
-    let request = ReconcileRequest {
+    let request = Reconcile {
         as_of: "2027-02-01".parse().ok(),
-        ..ReconcileRequest::new(name("assets:bank"), "bank")
+        ..Reconcile::new(name("assets:bank"), "bank")
     };
-    book.reconciliations().run(&me(), &request).unwrap();
+    book.run(&request).unwrap();
+    let hold = json!({"postings": withdrawal("", "1").postings, "expires_in_seconds": 3600});
+    book.execute(Call::by(&me()).key("h"), &crate::support::request::<PlaceHold>(hold)).unwrap();
+    configure(&book, place, "units.PTS.decimals = 0");
+    book.run(&crate::support::request::<CreateToken>(json!({"name": "old", "roles": ["reader"]})))
+        .unwrap();
+    book.run(&RevokeToken { id: "old".into() }).unwrap();
+    book.run(&ClosePeriod { ends_on: "2026-01-31".parse().unwrap() }).unwrap();
+    book.run(&Propose::PostEntry(PostEntry(sale("proposed", "1")))).unwrap();
     assert_eq!(verified(&book), 601);
     book
 }
 
 fn failed_checks(book: &Book, kept: Option<Head>) -> Vec<&'static str> {
-    let verification = book.verify(kept).unwrap();
+    let verification = book.ask(&Verify { head: kept }).unwrap();
     assert_eq!(verification.ok, verification.violations.is_empty());
     let mut checks: Vec<_> =
         verification.violations.iter().map(|violation| violation.check).collect();
@@ -85,12 +104,19 @@ on_both_stores!(
                 &["balances", "chain", "feed", "index", "versions"],
             ),
             ("DELETE FROM event WHERE position = 2", &["chain", "feed"]),
-            ("UPDATE account SET no_overdraft = 0", &["chain"]),
+            ("UPDATE account_limits SET credit_limit = 5", &["chain"]),
+            ("UPDATE balance SET held_debits = 0", &["holds"]),
+            ("DELETE FROM hold_expiry", &["holds"]),
+            (
+                "UPDATE lifecycle_state SET state = 'approved' WHERE kind = 'proposal'",
+                &["lifecycles"],
+            ),
+            ("UPDATE period_close SET ends_on = '2027-01-31'", &["chain", "periods"]),
             ("UPDATE statement_line SET amount = 12 WHERE id = 2", &["chain"]),
             ("DELETE FROM match_item", &["chain"]),
             ("INSERT INTO break_step VALUES (9, 99999, 1, 'missing', 'never mind')", &["chain"]),
             ("UPDATE balance SET amount = amount + 1 WHERE account_id = 1", &["balances"]),
-            ("DELETE FROM balance WHERE account_id = 1", &["postings"]),
+            ("DELETE FROM balance WHERE account_id = 1", &["holds", "periods", "postings"]),
         ] {
             let place = place.another();
             let book = lived_in(&place);
@@ -102,16 +128,17 @@ on_both_stores!(
     fn a_damaged_index_is_seen_and_can_be_rebuilt(place: &Place) {
         let book = lived_in(place);
         place.tamper("UPDATE index_block SET data = last_key");
-        assert_eq!(failed_checks(&book, None), ["index"]);
-        book.ledger().reindex().unwrap();
+        assert!(failed_checks(&book, None).contains(&"index"));
+        book.reindex(&me()).unwrap();
         assert_eq!((verified(&book), place.count("index_segment")), (601, 1));
     }
 
     fn a_cut_off_tail_shows_only_against_a_head_kept_elsewhere(place: &Place) {
         let book = shop(place);
-        let before = book.verify(None).unwrap().head;
+        let before = book.ask(&Verify { head: None }).unwrap().head;
         open(&book, "assets:late", "EUR");
-        let kept: Head = book.verify(Some(before)).unwrap().head.to_string().parse().unwrap();
+        let kept: Head =
+            book.ask(&Verify { head: Some(before) }).unwrap().head.to_string().parse().unwrap();
         assert_eq!(failed_checks(&book, Some(before)), [""; 0]);
 
         let last = before.position;

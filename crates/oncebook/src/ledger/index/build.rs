@@ -25,7 +25,7 @@ const FAN_IN: i64 = 6;
 const POSITIONS_PER_READ: i64 = 8192;
 
 #[derive(Debug)]
-pub(in crate::ledger) struct Indexer {
+pub(crate) struct Indexer {
     builder: Arc<Builder>,
     worker: Worker<i64>,
 }
@@ -53,23 +53,26 @@ impl Indexer {
         let worker = Worker::start("oncebook-indexer", 1, move |woken| {
             for tail in woken {
                 // A failure leaves reads right but slower, and the next commit tries again.
-                let _ = background.catch_up(tail);
+                if let Err(error) = background.catch_up(tail) {
+                    tracing::warn!(%error, "the read index fell behind");
+                }
             }
         });
         Self { builder, worker }
     }
 
-    /// To be called after a commit that ended at `position`. It never waits.
-    pub fn keep_up(&self, position: i64) {
-        self.wake(position, TAIL);
+    /// To be called after a commit. It never waits.
+    pub fn keep_up(&self) {
+        self.wake(TAIL);
     }
 
-    pub fn keep_up_in_bulk(&self, position: i64) {
-        self.wake(position, BULK_TAIL);
+    pub fn keep_up_in_bulk(&self) {
+        self.wake(BULK_TAIL);
     }
 
-    fn wake(&self, position: i64, tail: i64) {
-        if position - self.builder.reached.load(Ordering::Relaxed) >= tail {
+    fn wake(&self, tail: i64) {
+        if self.builder.engine.last_written() - self.builder.reached.load(Ordering::Relaxed) >= tail
+        {
             let _ = self.worker.inbox.try_send(tail);
         }
     }

@@ -14,10 +14,10 @@ use std::ops::RangeInclusive;
 
 use oncebook_store::Transaction;
 
-pub(super) use self::build::Indexer;
+pub(crate) use self::build::Indexer;
 pub(crate) use self::build::check_index;
 pub(super) use self::read::Reader;
-pub(super) use self::record::{Key, Term};
+pub(super) use self::record::{Key, Record, Term};
 use crate::Result;
 
 /// The sorted records of a run of positions. Its last position names it.

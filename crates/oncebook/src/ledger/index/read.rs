@@ -28,8 +28,7 @@ pub(in crate::ledger) struct Reader {
 type Block = (Key, Vec<u8>);
 
 impl Reader {
-    pub fn new(sql: &mut Transaction<'_>, known_to: Option<i64>) -> Result<Self> {
-        let known_to = known_to.unwrap_or(i64::MAX);
+    pub fn new(sql: &mut Transaction<'_>, known_to: i64) -> Result<Self> {
         let (mut segments, unindexed) = layout(sql)?;
         segments.retain(|segment| segment.first <= known_to);
         let mut tail = Vec::new();

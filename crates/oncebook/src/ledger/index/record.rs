@@ -77,6 +77,19 @@ impl Key {
         Self::end_of_day(term, Date::MAX)
     }
 
+    pub fn start_of_day(term: Term, day: Date) -> Self {
+        Self::from_parts(term, day_number(day), 0)
+    }
+
+    /// For a cursor. It says where in its term a key stands, and so can lead to no other term.
+    pub fn place(self) -> i128 {
+        (self.0 & ((1 << (DAY_BITS + POSITION_BITS)) - 1)).cast_signed()
+    }
+
+    pub fn at_place(term: Term, place: i128) -> Self {
+        Self(Self::first_of(term).0 | Self(place.cast_unsigned()).place().cast_unsigned())
+    }
+
     pub fn end_of_day(term: Term, day: Date) -> Self {
         Self::from_parts(term, day_number(day), (1 << POSITION_BITS) - 1)
     }

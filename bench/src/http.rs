@@ -1,0 +1,83 @@
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use fastrand::Rng;
+use tokio::task::JoinSet;
+
+use crate::Result;
+use crate::journal::{Transfer, account, euros, key, open_accounts};
+use crate::served::{Link, Served, runtime};
+use crate::stage::{Stage, report_latency};
+
+/// Post over HTTP with random keys, each connection waiting for one entry at a time
+#[derive(Args, Clone, Copy)]
+pub struct Http {
+    #[arg(long, default_value_t = 300_000)]
+    entries: usize,
+    #[arg(long, default_value_t = 64)]
+    connections: usize,
+    /// Debit one account in every entry
+    #[arg(long)]
+    hot_account: bool,
+    /// Place and capture a hold in place of each entry
+    #[arg(long)]
+    holds: bool,
+}
+
+impl Http {
+    pub fn run(self, stage: &Stage, dice: &mut Rng) -> Result {
+        open_accounts(&stage.open()?)?;
+        let server = Served::start(stage)?;
+        let started = Instant::now();
+        let took = runtime()?.block_on(async {
+            let mut running = JoinSet::new();
+            for first in 0..self.connections {
+                running.spawn(self.post_share(server.connect().await?, first, dice.fork()));
+            }
+            running.join_all().await.into_iter().collect::<Result<Vec<_>>>()
+        })?;
+        println!(
+            "{:<34}{:>8.0}/s",
+            format!("post, {} connections", self.connections),
+            self.entries as f64 / started.elapsed().as_secs_f64()
+        );
+        report_latency("one post", took.concat());
+        // Killed, so that only what was durable counts.
+        drop(server);
+        let verification = stage.run(&["verify"])?.reply;
+        assert!(verification["ok"] == true && verification["entries"] == self.entries);
+        Ok(())
+    }
+
+    async fn post_share(
+        self,
+        mut link: Link,
+        first: usize,
+        mut dice: Rng,
+    ) -> Result<Vec<Duration>> {
+        let mut took = Vec::new();
+        for number in (first..self.entries).step_by(self.connections) {
+            let Transfer { debit, credit, cents, .. } = Transfer::draw(&mut dice, 0, 1);
+            let (debit, credit, amount) =
+                (account(if self.hot_account { 0 } else { debit }), account(credit), euros(cents));
+            let body = format!(
+                r#"{{"reference":"INV-{number}","postings":[{{"account":"{debit}","debit":"{amount}"}},{{"account":"{credit}","credit":"{amount}"}}]}}"#
+            );
+            let (key, started) = (key(&mut dice, number, true), Instant::now());
+            if self.holds {
+                let hold: serde_json::Value =
+                    serde_json::from_str(link.call("POST /v1/holds", &key, &body).await?)?;
+                link.call(
+                    &format!("POST /v1/holds/{}/capture", hold["id"].as_str().ok_or("no id")?),
+                    &key,
+                    "{}",
+                )
+                .await?;
+            } else {
+                link.call("POST /v1/entries", &key, &body).await?;
+            }
+            took.push(started.elapsed());
+        }
+        Ok(took)
+    }
+}

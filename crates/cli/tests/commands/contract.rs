@@ -1,0 +1,187 @@
+//! Walks the OpenAPI document, so that no route, now or later, can forget its key or its token.
+
+use crate::server::*;
+use crate::support::*;
+
+/// Sets up what an operation needs, and returns its path and a body that has an effect.
+fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Value) {
+    let entry = || client.make("/v1/entries", &sale("5"));
+    let account = |then: &[&str]| {
+        let name = format!("assets:{operation}");
+        client.make("/v1/accounts", &json!({"name": name, "currency": "EUR"}));
+        then.iter()
+            .for_each(|step| drop(client.make(&format!("/v1/accounts/{name}/{step}"), &json!({}))));
+        format!("/v1/accounts/{name}")
+    };
+    let hold = || format!("/v1/holds/{}", client.make("/v1/holds", &sale("5")));
+    let reversal =
+        || json!({"operation": "entry.reverse", "request": {"id": entry(), "reason": "r"}});
+    let proposal = || format!("/v1/proposals/{}", colleague.make("/v1/proposals", &reversal()));
+    let token = || {
+        format!(
+            "/v1/tokens/{}",
+            client.make("/v1/tokens", &json!({"name": operation, "roles": ["reader"]}))
+        )
+    };
+    let statement = || json!("date,amount,currency\n2026-01-05,7,EUR\n");
+    match operation {
+        "OpenAccount" => ("/v1/accounts".into(), json!({"name": "assets:new", "currency": "EUR"})),
+        "SetLimits" => (account(&[]) + "/limits", json!({"credit_limit": "5", "ceiling": null})),
+        "FreezeAccount" => (account(&[]) + "/freeze", json!({})),
+        "UnfreezeAccount" => (account(&["freeze"]) + "/unfreeze", json!({})),
+        "CloseAccount" => (account(&[]) + "/close", json!({})),
+        "PostEntry" => ("/v1/entries".into(), sale("1")),
+        "PostBatch" => (
+            "/v1/entries/batch".into(),
+            json!({"entries": [{"key": "item", "postings": sale("1")["postings"]}]}),
+        ),
+        "ReverseEntry" => (format!("/v1/entries/{}/reverse", entry()), json!({"reason": "r"})),
+        "OpenBalances" => (
+            "/v1/opening-balances".into(),
+            json!({"effective_on": "2025-12-31", "balances": sale("9")["postings"]}),
+        ),
+        "PlaceHold" => ("/v1/holds".into(), sale("1")),
+        "CaptureHold" => (hold() + "/capture", json!({"amount": "0.01", "keep_open": true})),
+        "VoidHold" => (hold() + "/void", json!({})),
+        "ClosePeriod" => ("/v1/periods".into(), json!({"ends_on": "2025-12-31"})),
+        "Propose" => ("/v1/proposals".into(), reversal()),
+        "ApproveProposal" => (proposal() + "/approve", json!({})),
+        "RejectProposal" => (proposal() + "/reject", json!({})),
+        "ImportStatement" => ("/v1/imports?source=bank".into(), statement()),
+        "Reconcile" => {
+            client.make("/v1/imports?source=other", &statement());
+            ("/v1/reconciliations".into(), json!({"account": "assets:bank", "source": "other"}))
+        }
+        "ChangeRules" => ("/v1/rules".into(), json!({"units": {"PTS": {"decimals": 0}}})),
+        "SetClock" => ("/v1/clock".into(), json!({"advance_seconds": 60})),
+        "CreateToken" => ("/v1/tokens".into(), json!({"name": "new", "roles": ["reader"]})),
+        "RotateToken" => (token() + "/rotate", json!({})),
+        "RevokeToken" => (token() + "/revoke", json!({})),
+        other => panic!("add an example of {other} here"),
+    }
+}
+
+fn operations(client: &Client, method: &str) -> Vec<(String, String)> {
+    let document = client.get("/openapi.json").body;
+    let paths =
+        document["paths"].as_object().unwrap().iter().filter(|(path, _)| path.starts_with("/v1/"));
+    let found: Vec<_> = paths
+        .filter_map(|(path, methods)| {
+            Some((methods[method]["operationId"].as_str()?.into(), path.clone()))
+        })
+        .collect();
+    assert!(found.len() >= 19);
+    found
+}
+
+/// The status and the body, less what only a first answer has, and whether it was replayed.
+fn outcome(mut reply: Reply) -> ((u16, Value), bool) {
+    let mut is_replayed = reply.is_replayed();
+    if let Some(flag) = reply.body.pointer_mut("/results/0/replayed") {
+        is_replayed = flag.take() == true;
+    }
+    if let Some(secret) = reply.body.get_mut("token") {
+        assert_eq!(secret.take().is_null(), is_replayed);
+    }
+    ((reply.status, reply.body), is_replayed)
+}
+
+on_both_stores!(
+    fn every_write_has_one_effect_for_one_key_from_many_clients_and_servers(place: &Place) {
+        let admin = shop(place);
+        let servers = [(); 3].map(|()| Server::start(place, ""));
+        let clients = servers.each_ref().map(|server| server.client(&admin));
+        let [colleague, reader] = ["colleague --role operator", "reader --role reader"]
+            .map(|terms| servers[0].client(&token(place, terms)));
+        let commits = || place.count("chain");
+
+        for (operation, pattern) in operations(&clients[0], "post") {
+            let (path, body) = example(&operation, &clients[0], &colleague);
+            assert!(
+                path.starts_with(pattern.split('{').next().unwrap()),
+                "{path} is no example of {pattern}"
+            );
+            let before = commits();
+            assert_eq!(
+                servers[0].client("wrong").post(&path, "k", &body).problem(),
+                (401, "unauthorized")
+            );
+            assert_eq!(reader.post(&path, "k", &body).problem(), (403, "forbidden"), "{operation}");
+            if operation != "PostBatch" {
+                assert_eq!(
+                    clients[0].post(&path, "", &body).problem(),
+                    (400, "key_missing"),
+                    "{operation}"
+                );
+            }
+            let with = |parameter| {
+                format!("{path}{}{parameter}", if path.contains('?') { '&' } else { '?' })
+            };
+            assert_eq!(
+                clients[0].post(&with("dryrun=true"), "k", &body).problem(),
+                (400, "invalid"),
+                "{operation}"
+            );
+            if let Some(mut fields) = body.as_object().cloned() {
+                fields.insert("tpyo".into(), 1.into());
+                assert_eq!(
+                    clients[0].post(&path, "k", &fields.into()).problem(),
+                    (400, "invalid"),
+                    "{operation}"
+                );
+            }
+            assert_eq!(
+                (clients[0].post(&with("dry_run=true"), "k", &body).status, commits()),
+                (200, before),
+                "{operation}"
+            );
+
+            let at_once =
+                in_parallel(64, |racer| outcome(clients[racer % 3].post(&path, "k", &body)));
+            let (first, later) = (&at_once[0].0, outcome(clients[1].post(&path, "\"k\"", &body)));
+            assert!(
+                first.0 < 300 && at_once.iter().all(|(reply, _)| reply == first),
+                "{operation}: {at_once:?}"
+            );
+            assert_eq!(
+                (at_once.iter().filter(|(_, is_replayed)| !is_replayed).count(), later),
+                (1, (first.clone(), true)),
+                "{operation}"
+            );
+            assert_eq!(commits(), before + 1, "{operation}");
+        }
+        let outcomes = clients[2].get("/v1/outcomes?key=k").body;
+        assert_eq!(
+            outcomes["outcomes"].as_array().unwrap().len(),
+            operations(&clients[0], "post").len() - 1
+        );
+        assert_eq!(clients[0].get("/v1/verification").body["violations"], json!([]));
+
+        let log = std::fs::read_to_string(place.folder().join("server.log")).unwrap();
+        assert!(log.lines().all(|line| {
+            serde_json::from_str::<Value>(line).is_ok_and(|event| event["level"] != "ERROR")
+        }));
+        assert!(log.contains("/v1/tokens/{id}/rotate") && !log.contains("ob_"));
+    }
+
+    fn every_read_needs_a_token_and_refuses_an_unknown_parameter(place: &Place) {
+        let (admin, server) = (shop(place), Server::start(place, ""));
+        for (operation, pattern) in operations(&server.client(""), "get") {
+            let path = pattern
+                .replace("{name}", "assets:bank")
+                .replace("{kind}", "roll-up")
+                .replace("{id}", "x");
+            assert_eq!(
+                server.client("wrong").get(&path).problem(),
+                (401, "unauthorized"),
+                "{operation}"
+            );
+            let reply = server.client(&admin).get(&format!("{path}?tpyo=1"));
+            assert!(
+                reply.problem() == (400, "invalid")
+                    && reply.body["detail"].to_string().contains("tpyo"),
+                "{reply:?}"
+            );
+        }
+    }
+);

@@ -1,0 +1,112 @@
+//! The rules that a book works by, and how a config changes them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::calendar::Calendar;
+use crate::decimal::MAX_DECIMALS;
+use crate::money::{Currency, CurrencyCode};
+use crate::refusal::{Code, Refusal};
+use crate::template::Template;
+use crate::text::{check_name, quoted};
+
+/// What a config says. Whatever it leaves out stays as it is in the book.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Units of account beyond ISO 4217, by code.
+    pub units: BTreeMap<CurrencyCode, Unit>,
+    pub templates: BTreeMap<String, Template>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calendar: Option<Calendar>,
+    pub approvals: BTreeMap<Control, bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Unit {
+    pub decimals: u8,
+}
+
+/// Something that a book can make subject to a second person's approval.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Control {
+    Reversals,
+    ManualEntries,
+    PeriodClose,
+    PersonalTokens,
+}
+
+crate::display_as_serialized!(Control);
+
+impl Config {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn check_form(&self) -> Result<(), Refusal> {
+        for (code, Unit { decimals }) in &self.units {
+            if code.iso().is_some() || *decimals > MAX_DECIMALS {
+                let detail = format!(
+                    "the unit {code} needs a code that is no ISO 4217 currency, and at most {MAX_DECIMALS} decimals"
+                );
+                return Err(Code::Invalid.because(detail));
+            }
+        }
+        self.templates.iter().try_for_each(|(name, template)| {
+            check_name("a template's name", name)?;
+            template.check().map_err(|refusal| {
+                Code::Invalid.because(format!("in the template {}: {refusal}", quoted(name)))
+            })
+        })
+    }
+
+    /// Only a person's reversal needs approval unless a config says otherwise.
+    pub fn demands(&self, control: Control) -> bool {
+        self.approvals.get(&control).copied().unwrap_or(control == Control::Reversals)
+    }
+
+    pub fn currencies(&self) -> Vec<Currency> {
+        self.units.iter().filter_map(|(code, unit)| Currency::new(*code, unit.decimals)).collect()
+    }
+
+    /// The parts of this that `other` does not already say.
+    pub fn beyond(&self, other: &Self) -> Self {
+        fn beyond<K: Ord + Clone, V: PartialEq + Clone>(
+            ours: &BTreeMap<K, V>,
+            theirs: &BTreeMap<K, V>,
+        ) -> BTreeMap<K, V> {
+            ours.iter()
+                .filter(|(name, value)| theirs.get(name) != Some(value))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect()
+        }
+        Self {
+            units: beyond(&self.units, &other.units),
+            templates: beyond(&self.templates, &other.templates),
+            calendar: self.calendar.clone().filter(|_| self.calendar != other.calendar),
+            approvals: beyond(&self.approvals, &other.approvals),
+        }
+    }
+
+    /// The first control that is on here and that `change` turns off.
+    pub fn loosened_by(&self, change: &Self) -> Option<Control> {
+        change
+            .approvals
+            .iter()
+            .find(|(control, is_on)| !**is_on && self.demands(**control))
+            .map(|(control, _)| *control)
+    }
+
+    pub fn apply(&mut self, change: Self) {
+        self.units.extend(change.units);
+        self.templates.extend(change.templates);
+        self.calendar = change.calendar.or(self.calendar.take());
+        self.approvals.extend(change.approvals);
+    }
+}

@@ -1,0 +1,109 @@
+//! Joins approvals with the commands that can need one.
+
+use oncebook_core::refusal::Refusal;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Result;
+use crate::access::{CreateToken, RotateToken};
+use crate::approvals::{self, Done, Proposal};
+use crate::book::{Authority, Command, Commit, Permission, Role};
+use crate::error::damaged;
+use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
+use crate::rules::ChangeRules;
+
+macro_rules! proposable {
+    ($($command:ident = $operation:literal,)*) => {
+        /// Ask a second person to approve a command. It is tried first, and refused if it would be.
+        #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+        #[serde(tag = "operation", content = "request", deny_unknown_fields)]
+        pub enum Propose {
+            $(#[serde(rename = $operation)] $command($command),)*
+        }
+
+        impl Propose {
+            fn carry_out_as(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Done> {
+                match self {
+                    $(Self::$command(command) => approvals::carry_out(command, commit, by),)*
+                }
+            }
+
+            fn check_command(&self) -> Result<(), Refusal> {
+                match self {
+                    $(Self::$command(command) => command.check_form(),)*
+                }
+            }
+        }
+
+        $(impl From<$command> for Propose {
+            fn from(command: $command) -> Self {
+                Self::$command(command)
+            }
+        })*
+
+        #[test]
+        fn a_proposal_names_its_commands_operation() {
+            $(assert_eq!($command::OPERATION, $operation);)*
+        }
+    };
+}
+
+proposable! {
+    PostEntry = "entry.post",
+    ReverseEntry = "entry.reverse",
+    OpenBalances = "balances.open",
+    PlaceHold = "hold.place",
+    CaptureHold = "hold.capture",
+    ClosePeriod = "period.close",
+    ChangeRules = "rules.change",
+    CreateToken = "token.create",
+    RotateToken = "token.rotate",
+}
+
+/// Approve another's proposal, and carry it out in the same commit. If it would no longer have the
+/// effect that it shows, it is not carried out, and its state becomes `void`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ApproveProposal {
+    pub id: String,
+    /// The digest that the approver saw. If it is given, the proposal must have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+}
+
+impl Command for Propose {
+    const OPERATION: &'static str = "proposal.make";
+    const NEEDS: Permission = Role::Poster.on_its_accounts();
+    type Reply = Proposal;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        self.check_command()
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Proposal> {
+        let content = json!(self);
+        let operation = content["operation"].as_str().unwrap_or_default();
+        approvals::propose(commit, by.actor, (operation, &content["request"]), |commit, by| {
+            self.carry_out_as(commit, by)
+        })
+    }
+}
+
+impl Command for ApproveProposal {
+    const OPERATION: &'static str = "proposal.approve";
+    const NEEDS: Permission = Role::Approver.on_the_whole_book();
+    type Reply = Proposal;
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Proposal> {
+        approvals::approve(
+            commit,
+            by.actor,
+            (&self.id, self.digest.as_deref()),
+            |commit, proposal, by| {
+                let content = json!({"operation": proposal.operation, "request": proposal.request});
+                Propose::deserialize(content).map_err(damaged)?.carry_out_as(commit, by)
+            },
+        )
+    }
+}

@@ -1,0 +1,71 @@
+//! Lists that come in pages.
+
+use oncebook_core::refusal::{Code, Refusal};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Settings;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `after` for the next page. Only its absence means the end: a page can be short.
+    pub next: Option<String>,
+}
+
+/// How many items a page may have. No limit means all.
+pub(crate) fn page_size(limit: Option<u32>) -> usize {
+    limit.map_or(usize::MAX - 1, |limit| limit.max(1) as usize)
+}
+
+impl Settings {
+    /// A cursor is a few numbers, marked as this book's.
+    pub(crate) fn cursor(&self, numbers: &[i128]) -> String {
+        numbers.iter().fold(self.epoch.clone(), |cursor, number| {
+            format!("{cursor}.{:x}", number.cast_unsigned())
+        })
+    }
+
+    pub(crate) fn read_cursor<const N: usize>(
+        &self,
+        cursor: Option<&str>,
+    ) -> Result<Option<[i128; N]>, Refusal> {
+        let numbers = |cursor: &str| {
+            let parts = cursor.strip_prefix(&self.epoch)?.strip_prefix('.')?.split('.');
+            parts
+                .map(|part| u128::from_str_radix(part, 16).ok().map(u128::cast_signed))
+                .collect::<Option<Vec<_>>>()?
+                .try_into()
+                .ok()
+        };
+        cursor
+            .map(|cursor| {
+                numbers(cursor).ok_or_else(|| {
+                    Code::Invalid.because(
+                        "`after` is not a cursor that this list gave; start again without it",
+                    )
+                })
+            })
+            .transpose()
+    }
+
+    /// A page of things that are listed by position. `positions` gives up to a number of them after
+    /// a position, and `load` gives `None` for one that the caller may not see.
+    pub(crate) fn page_by_position<C, T>(
+        &self,
+        context: &mut C,
+        (after, limit): (Option<&str>, Option<u32>),
+        positions: impl FnOnce(&mut C, i64, i64) -> crate::Result<Vec<i64>>,
+        mut load: impl FnMut(&mut C, i64) -> crate::Result<Option<T>>,
+    ) -> crate::Result<Page<T>> {
+        let ([after], size) = (self.read_cursor(after)?.unwrap_or([0]), page_size(limit));
+        let mut positions =
+            positions(context, after as i64, i64::try_from(size + 1).unwrap_or(i64::MAX))?;
+        let next = (positions.len() > size).then(|| self.cursor(&[positions[size - 1].into()]));
+        positions.truncate(size);
+        let items =
+            positions.into_iter().filter_map(|position| load(context, position).transpose());
+        Ok(Page { items: items.collect::<crate::Result<_>>()?, next })
+    }
+}

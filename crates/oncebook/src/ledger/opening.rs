@@ -1,0 +1,140 @@
+//! Starting from another system's trial balance.
+
+use std::path::Path;
+
+use foldhash::HashSet;
+use jiff::civil::Date;
+use oncebook_core::account::AccountType;
+use oncebook_core::entry::{NewEntry, NewPosting};
+use oncebook_core::refusal::{Code, Refusal};
+use oncebook_core::text::Text;
+use oncebook_core::wire::Strict;
+use oncebook_formats::{ReadOptions, trial_balance};
+use oncebook_store::values;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::balances::sums;
+use super::batch::post_one;
+use super::entries::{self, Entry};
+use super::posting::{Sender, Submission};
+use super::reversal::reversal_of;
+use super::states::Accounts;
+use crate::book::keys::Scope;
+use crate::book::{Authority, Command, Commit, Permission, Role};
+use crate::{Error, Result};
+
+/// Post a trial balance as one entry, and open its accounts. An account gets an opening balance once.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OpenBalances {
+    /// The day at whose end the accounts had these balances.
+    #[serde(with = "Strict::<Date>")]
+    pub effective_on: Date,
+    /// They balance in each currency. An account that is not open needs its currency.
+    pub balances: Vec<NewPosting>,
+}
+
+impl OpenBalances {
+    /// Reads a table with the columns `account,debit,credit,currency`.
+    pub fn from_file(path: &Path, effective_on: Date, options: &ReadOptions) -> Result<Self> {
+        let bytes = std::fs::read(path).map_err(|error| Error::in_file(path, error))?;
+        Ok(Self {
+            effective_on,
+            balances: trial_balance::read(&bytes, options)
+                .map_err(|malformed| Error::in_file(path, malformed))?,
+        })
+    }
+
+    /// Its key is its content, in any order.
+    fn entry(&self) -> NewEntry {
+        let mut postings = self.balances.clone();
+        postings.sort_by(|a, b| a.account.cmp(&b.account));
+        let entry = NewEntry {
+            effective_on: Some(self.effective_on),
+            description: "Opening balances".into(),
+            postings: postings.into(),
+            ..NewEntry::default()
+        };
+        NewEntry { key: oncebook_core::spelling::hex(&entry.fingerprint()).into(), ..entry }
+    }
+
+    /// Equity is exempt, since it balances each part of a trial balance that comes in parts.
+    fn check_is_first(&self, commit: &mut Commit<'_>, earlier: &[Entry]) -> Result<()> {
+        let names = self
+            .balances
+            .iter()
+            .map(|posting| &posting.account)
+            .filter(|name| name.account_type() != AccountType::Equity);
+        let opened: HashSet<_> = earlier
+            .iter()
+            .flat_map(|entry| &entry.postings)
+            .map(|posting| &posting.account)
+            .collect();
+        let states: Vec<_> = Accounts::using(commit, names, |_, accounts, slots| {
+            Ok(slots.iter().flatten().map(|slot| accounts[*slot].clone()).collect())
+        })?;
+        for (state, sum) in
+            states.iter().zip(sums(&mut commit.sql, &states, self.effective_on, i64::MAX)?)
+        {
+            if sum != 0 || opened.contains(&state.name) {
+                let detail = format!(
+                    "{} has an opening balance or earlier entries already; reverse those first, or post a correction",
+                    state.name
+                );
+                return Err(Code::AlreadyOpened.because(detail).into());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Command for OpenBalances {
+    const OPERATION: &'static str = "balances.open";
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = Entry;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        let entry = self.entry();
+        match entry.postings.windows(2).find(|pair| pair[0].account == pair[1].account) {
+            Some(twins) => Err(Code::Invalid
+                .because(format!("{} has two balances; give it one", twins[0].account))),
+            None => entry.check_form(),
+        }
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Entry> {
+        let (scope, mut entry) = (Scope::of_source("", "opening"), self.entry());
+        let scope_id = scope.find(&mut commit.sql)?;
+        let all: Vec<i64> = commit.sql.all(
+            "SELECT position FROM entry WHERE scope_id = ?1",
+            &values![scope_id],
+            |row| row.get(0),
+        )?;
+        let mut standing = Vec::new();
+        for position in &all {
+            standing
+                .extend(reversal_of(&mut commit.sql, *position)?.is_none().then_some(*position));
+        }
+        let standing: Vec<Entry> =
+            entries::load(&mut commit.sql, commit.settings, standing)?.into_values().collect();
+        if let Some(same) =
+            standing.iter().find(|earlier| earlier.key.starts_with(entry.key.as_str()))
+        {
+            return Ok(same.clone());
+        }
+        self.check_is_first(commit, &standing)?;
+        // The count lets the same balances be opened again after a reversal.
+        entry.key = Text::from(format!("{}-{}", entry.key, all.len()));
+        post_one(
+            commit,
+            &Sender { opens_accounts: true, ..Sender::new(by, scope) },
+            &Submission::new(entry),
+        )
+    }
+
+    fn effect(entry: &Entry) -> Json {
+        entry.effect()
+    }
+}

@@ -1,0 +1,190 @@
+//! The rules that a book works by. They live in the book, so every server has the same ones, and no
+//! other config can remove a control.
+
+mod business_date;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use oncebook_core::money::Currency;
+use oncebook_core::refusal::{Code, Refusal};
+use oncebook_core::rules::{Config, Control};
+use oncebook_formats::{Fault, Malformed};
+use oncebook_store::Type::{Int, Text};
+use oncebook_store::{Rows, Table, Transaction, values};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+pub use self::business_date::{BusinessDate, GetBusinessDate};
+use crate::book::{
+    Actor, Authority, Command, Commit, Engine, Permission, Query, Role, from_json, to_json,
+};
+use crate::{Error, Result};
+
+pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
+
+pub(crate) static RULE_CHANGE: Table =
+    Table { name: "rule_change", columns: &[("id", Int), ("position", Int), ("config", Text)] };
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Rules {
+    /// How many changes have led here.
+    pub version: i64,
+    pub config: Config,
+    #[serde(skip)]
+    pub(crate) units: Vec<Currency>,
+}
+
+/// Read the rules that the book works by.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetRules {}
+
+/// Set the rules that are named, and leave the others. Turning a control off needs approval.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct ChangeRules(pub Config);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RulesChange {
+    pub version: i64,
+    /// The parts that were not so already.
+    pub changed: Config,
+}
+
+/// Reads a config in TOML.
+pub fn read_config(path: &Path) -> Result<Config> {
+    let text = oncebook_formats::read_text(
+        &std::fs::read(path).map_err(|error| Error::in_file(path, error))?,
+    )
+    .map_err(|malformed| Error::in_file(path, malformed))?;
+    let fault = |line, detail: &str| {
+        Error::in_file(
+            path,
+            Malformed { faults: vec![Fault { line, detail: detail.into() }], count: 1 },
+        )
+    };
+    let config: Config = toml::from_str(&text).map_err(|error| {
+        fault(
+            error.span().map(|span| text[..span.start].matches('\n').count() as u64 + 1),
+            error.message(),
+        )
+    })?;
+    config.check_form().map_err(|refusal| fault(None, &refusal.detail))?;
+    Ok(config)
+}
+
+impl Rules {
+    /// As a config that says the same, with every control spelled out.
+    pub fn to_toml(&self) -> String {
+        let controls = [
+            Control::Reversals,
+            Control::ManualEntries,
+            Control::PeriodClose,
+            Control::PersonalTokens,
+        ];
+        let approvals = controls.map(|control| (control, self.config.demands(control))).into();
+        toml::to_string(&Config { approvals, ..self.config.clone() })
+            .expect("a config has a TOML form")
+    }
+
+    pub(crate) fn read(sql: &mut Transaction<'_>) -> Result<Self> {
+        let mut rules = Self::default();
+        for change in changes(sql)? {
+            rules.config.apply(change);
+            rules.version += 1;
+        }
+        Ok(Self { units: rules.config.currencies(), ..rules })
+    }
+
+    pub(crate) fn of(commit: &mut Commit<'_>) -> Result<Arc<Self>> {
+        commit.with_cache(|commit, cached: &mut Option<Arc<Self>>| match cached {
+            Some(rules) => Ok(rules.clone()),
+            None => Ok(cached.insert(Arc::new(Self::read(&mut commit.sql)?)).clone()),
+        })
+    }
+
+    /// Refuses what a person does alone where `control` asks for two.
+    pub(crate) fn check_person(
+        &self,
+        by: Authority<'_>,
+        control: Control,
+        what: &str,
+    ) -> Result<(), Refusal> {
+        by.check_approved(by.actor.identity().is_person && self.config.demands(control), what)
+    }
+}
+
+/// What of `config` the book would take by merely being shown it: the parts that it has never had,
+/// and stricter controls. So an old config, still in use somewhere, undoes nothing.
+pub(crate) fn first_uses(sql: &mut Transaction<'_>, config: &Config) -> Result<Config> {
+    let current = Rules::read(sql)?.config;
+    let mut unseen =
+        changes(sql)?.iter().fold(config.clone(), |unseen, change| unseen.beyond(change));
+    unseen.approvals = config
+        .approvals
+        .iter()
+        .filter(|(control, is_on)| **is_on && !current.demands(**control))
+        .map(|(control, _)| (*control, true))
+        .collect();
+    Ok(unseen)
+}
+
+fn changes(sql: &mut Transaction<'_>) -> Result<Vec<Config>> {
+    Ok(sql.all("SELECT config FROM rule_change ORDER BY id", &[], |row| from_json(row.text(0)?))?)
+}
+
+/// Asks for no approval.
+pub(crate) fn set(
+    commit: &mut Commit<'_>,
+    by: Authority<'_>,
+    config: &Config,
+) -> Result<RulesChange> {
+    let current = Rules::of(commit)?;
+    let changed = config.beyond(&current.config);
+    if let Some(code) = changed.units.keys().find(|code| current.config.units.contains_key(code)) {
+        return Err(Code::RuleConflict
+            .because(format!("the unit {code} keeps its decimals for good; define another unit"))
+            .into());
+    }
+    if changed.is_empty() {
+        return Ok(RulesChange { version: current.version, changed });
+    }
+    let change = RulesChange { version: current.version + 1, changed };
+    let (position, config) =
+        (commit.audit(by, "rules.changed", &change)?, to_json(&change.changed));
+    commit.append(&Rows::one(&RULE_CHANGE, values![change.version, position, config.as_str()]))?;
+    commit.with_cache(|_, cached: &mut Option<Arc<Rules>>| Ok(cached.take()))?;
+    Ok(change)
+}
+
+impl Command for ChangeRules {
+    const OPERATION: &'static str = "rules.change";
+    const NEEDS: Permission = Role::Admin.on_the_whole_book();
+    type Reply = RulesChange;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        self.0.check_form()
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<RulesChange> {
+        if let Some(control) = Rules::of(commit)?.config.loosened_by(&self.0) {
+            by.check_approved(true, &format!("turning off approvals.{control}"))?;
+        }
+        set(commit, by, &self.0)
+    }
+
+    fn effect(reply: &RulesChange) -> Json {
+        json!(reply)
+    }
+}
+
+impl Query for GetRules {
+    const NEEDS: Permission = Role::Reader.on_the_whole_book();
+    type Reply = Rules;
+
+    fn answer(&self, engine: &Engine, _: &Actor) -> Result<Rules> {
+        engine.read(Rules::read)
+    }
+}

@@ -1,0 +1,124 @@
+//! Who may come in, and how many at once.
+//!
+//! The library blocks, so its work runs on other threads. That work keeps its place in its lane
+//! until it is done, even if the client has left.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use oncebook::{Actor, Book, Code, Permission, SecretHash};
+use parking_lot::RwLock;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::problem::Problem;
+
+#[derive(Debug)]
+pub struct Gate {
+    pub books: Vec<Arc<Book>>,
+    /// Only for posting entries, where the commit checks the token again.
+    remembered: RwLock<HashMap<SecretHash, Caller>>,
+    /// For each lane, the places for requests that have come in, and for those that are running.
+    lanes: [[Arc<Semaphore>; 2]; 4],
+}
+
+/// A token's holder, and the one book that the token reaches.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub book: Arc<Book>,
+    pub actor: Actor,
+}
+
+/// Slow work of one kind cannot hold up the others.
+#[derive(Clone, Copy, Debug)]
+pub enum Lane {
+    Read,
+    Write,
+    /// A read that grows with the book.
+    LongRead,
+    /// A write that grows with a file or with the book.
+    LongWrite,
+}
+
+#[derive(Debug)]
+pub struct Ticket {
+    place: OwnedSemaphorePermit,
+    running: Arc<Semaphore>,
+}
+
+impl Lane {
+    pub fn max_body_bytes(self) -> usize {
+        if matches!(self, Self::LongWrite) { 16 << 20 } else { 1 << 20 }
+    }
+}
+
+impl Gate {
+    pub fn new(books: Vec<Book>) -> Self {
+        let lanes = [[1024, 8], [512, 4], [64, 4], [64, 2]]
+            .map(|lane| lane.map(|places| Arc::new(Semaphore::new(places))));
+        Self {
+            books: books.into_iter().map(Arc::new).collect(),
+            remembered: RwLock::default(),
+            lanes,
+        }
+    }
+
+    pub fn enter(&self, lane: Lane) -> Result<Ticket, Problem> {
+        let [places, running] = self.lanes[lane as usize].clone();
+        let place = places
+            .try_acquire_owned()
+            .map_err(|_| Code::Busy.because("too many requests are waiting; try again shortly"))?;
+        Ok(Ticket { place, running })
+    }
+
+    /// Asks the books, so a token that has ended anywhere is refused here.
+    pub async fn authenticate(&self, secret: &str, needs: Permission) -> Result<Caller, Problem> {
+        let (secret, books) = (secret.to_owned(), self.books.clone());
+        let find = move || {
+            // One book that is down must not lock out the callers of another.
+            let mut outcome =
+                Err(Code::Unauthorized.because("the token is unknown, or has ended").into());
+            for book in books {
+                match book.authenticate(&secret) {
+                    Ok(Some(actor)) => return Ok(Caller { book, actor }),
+                    Ok(None) => {}
+                    Err(error) => outcome = Err(Problem::from(error)),
+                }
+            }
+            outcome
+        };
+        let caller = self.enter(Lane::Read)?.run(find).await??;
+        caller.actor.require(needs)?;
+        Ok(caller)
+    }
+
+    pub async fn recall(&self, secret: &str, needs: Permission) -> Result<Caller, Problem> {
+        let hash = SecretHash::of(secret);
+        if let Some(caller) = self.remembered.read().get(&hash) {
+            return Ok(caller.clone());
+        }
+        let caller = self.authenticate(secret, needs).await?;
+        self.remembered.write().insert(hash, caller.clone());
+        Ok(caller)
+    }
+}
+
+impl Ticket {
+    /// Starts `work` when it is its turn. Once started, it runs to its end.
+    pub async fn start<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> tokio::task::JoinHandle<T> {
+        let places = (self.place, self.running.acquire_owned().await);
+        tokio::task::spawn_blocking(move || {
+            let _places = places;
+            work()
+        })
+    }
+
+    pub async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.start(work).await.await.map_err(Problem::internal)
+    }
+}

@@ -1,0 +1,64 @@
+//! Every route of the API. A `{name}` in a path fills the request's field of that name.
+
+use axum::http::StatusCode;
+use oncebook::*;
+
+use crate::api::Api;
+use crate::gate::Lane::{LongRead, LongWrite, Read, Write};
+use crate::{entries, files};
+
+const CREATED: StatusCode = StatusCode::CREATED;
+const OK: StatusCode = StatusCode::OK;
+
+pub fn api() -> Api {
+    let mut api = Api::default();
+    api.command::<OpenAccount>("/v1/accounts", CREATED, Write);
+    api.query::<ListAccounts>("/v1/accounts", Read);
+    api.query::<GetAccount>("/v1/accounts/{name}", Read);
+    api.query::<GetStatement>("/v1/accounts/{name}/statement", Read);
+    api.command::<SetLimits>("/v1/accounts/{name}/limits", OK, Write);
+    api.command::<FreezeAccount>("/v1/accounts/{name}/freeze", OK, Write);
+    api.command::<UnfreezeAccount>("/v1/accounts/{name}/unfreeze", OK, Write);
+    api.command::<CloseAccount>("/v1/accounts/{name}/close", OK, Write);
+
+    entries::add_post(&mut api, "/v1/entries");
+    entries::add_batch(&mut api, "/v1/entries/batch");
+    api.query::<ListEntries>("/v1/entries", Read);
+    api.query::<GetEntry>("/v1/entries/{id}", Read);
+    api.command::<ReverseEntry>("/v1/entries/{id}/reverse", CREATED, Write);
+    api.command::<OpenBalances>("/v1/opening-balances", CREATED, LongWrite);
+    api.query::<GetOutcomes>("/v1/outcomes", Read);
+
+    api.command::<PlaceHold>("/v1/holds", CREATED, Write);
+    api.query::<ListHolds>("/v1/holds", Read);
+    api.query::<GetHold>("/v1/holds/{id}", Read);
+    api.command::<CaptureHold>("/v1/holds/{id}/capture", OK, Write);
+    api.command::<VoidHold>("/v1/holds/{id}/void", OK, Write);
+
+    api.command::<ClosePeriod>("/v1/periods", CREATED, LongWrite);
+    api.query::<ListPeriods>("/v1/periods", Read);
+    api.query::<GetReport>("/v1/reports/{kind}", LongRead);
+    files::add_export(&mut api, "/v1/export");
+
+    api.command::<Propose>("/v1/proposals", CREATED, Write);
+    api.query::<ListProposals>("/v1/proposals", Read);
+    api.query::<GetProposal>("/v1/proposals/{id}", Read);
+    api.command::<ApproveProposal>("/v1/proposals/{id}/approve", OK, Write);
+    api.command::<RejectProposal>("/v1/proposals/{id}/reject", OK, Write);
+
+    files::add_import(&mut api, "/v1/imports");
+    api.command::<Reconcile>("/v1/reconciliations", OK, LongWrite);
+    api.query::<ListBreaks>("/v1/breaks", Read);
+    api.query::<Verify>("/v1/verification", LongRead);
+
+    api.command::<ChangeRules>("/v1/rules", OK, Write);
+    api.query::<GetRules>("/v1/rules", Read);
+    api.command::<SetClock>("/v1/clock", OK, Write);
+    api.query::<GetBusinessDate>("/v1/clock", Read);
+    api.command::<CreateToken>("/v1/tokens", CREATED, Write);
+    api.query::<ListTokens>("/v1/tokens", Read);
+    api.command::<RotateToken>("/v1/tokens/{id}/rotate", CREATED, Write);
+    api.command::<RevokeToken>("/v1/tokens/{id}/revoke", OK, Write);
+    api.query::<ListAudit>("/v1/audit", Read);
+    api
+}
