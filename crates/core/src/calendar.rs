@@ -31,7 +31,7 @@ pub fn business_day_number(day: Date) -> i64 {
 
 /// The days on which business is done, and when each one ends.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, remote = "Calendar")]
 pub struct Calendar {
     pub days: Days,
     /// Further days on which it is closed.
@@ -42,6 +42,8 @@ pub struct Calendar {
     #[schemars(with = "Option<String>")]
     pub cut_off: Option<Time>,
 }
+
+crate::serde_as_object!(Calendar);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -20,7 +20,7 @@ const DERIVED_RATE_DECIMALS: u8 = 10;
 
 /// One debit or credit, divided among accounts so that the parts add up to it exactly.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, remote = "Split")]
 pub struct Split {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub debit: Option<Amount>,
@@ -31,7 +31,7 @@ pub struct Split {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, remote = "Part")]
 pub struct Part {
     pub account: AccountName,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,7 +42,7 @@ pub struct Part {
 
 /// A debit in one currency against a credit in another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, remote = "Exchange")]
 pub struct Exchange {
     pub debit: AccountName,
     pub credit: AccountName,
@@ -56,6 +56,8 @@ pub struct Exchange {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counter_amount: Option<Amount>,
 }
+
+crate::serde_as_object!(Split, Part, Exchange);
 
 /// One unit of `base` was worth `rate` units of `quote`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -30,6 +30,7 @@ pub type Fingerprint = [u8; 16];
 /// A request to post. It has postings, splits and an exchange in any mix, or a template.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(example = json!({"postings": [{"account": "assets:bank", "debit": "10.00"}, {"account": "income:sales", "credit": "10.00"}]}))]
 pub struct NewEntry {
     /// The idempotency key. Over HTTP, a single entry takes it from the header.
     #[serde(with = "OrEmpty::<Text>", skip_serializing_if = "Text::is_empty")]
@@ -204,7 +205,7 @@ impl NewEntry {
 
 /// A debit or a credit to one account.
 #[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, remote = "PostingFields")]
 struct PostingFields {
     account: AccountName,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -218,6 +219,8 @@ struct PostingFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     expected_version: Option<i64>,
 }
+
+crate::serde_as_object!(PostingFields);
 
 /// The one side that is given, as a debit-positive number.
 pub(crate) fn signed(debit: Option<Amount>, credit: Option<Amount>) -> Result<Decimal, Refusal> {

@@ -25,10 +25,12 @@ pub struct Config {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, remote = "Unit")]
 pub struct Unit {
     pub decimals: u8,
 }
+
+crate::serde_as_object!(Unit);
 
 /// Something that a book can make subject to a second person's approval.
 #[derive(

@@ -15,7 +15,7 @@ use crate::text::quoted;
 
 /// In every text, `{name}` stands for the caller's value of that name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, remote = "Template")]
 pub struct Template {
     /// Used if the caller gives none.
     pub reference: String,
@@ -28,7 +28,7 @@ pub struct Template {
 
 /// An amount is a number, `{name}`, `2.9% of {name}`, or `rest`: what balances the entry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, remote = "TemplatePosting")]
 pub struct TemplatePosting {
     pub account: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,6 +36,8 @@ pub struct TemplatePosting {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credit: Option<String>,
 }
+
+crate::serde_as_object!(Template, TemplatePosting);
 
 const REST: &str = "rest";
 

@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::calendar::check_date;
@@ -131,6 +133,7 @@ impl<T: JsonSchema> JsonSchema for OrEmpty<T> {
 }
 
 /// Gives a type that has `Display` and `FromStr` the same form in JSON: a string that fits a pattern.
+/// What its description has in quotes is its example.
 #[macro_export]
 macro_rules! serde_as_text {
     ($type:ty, $expecting:literal, $pattern:literal) => {
@@ -140,7 +143,8 @@ macro_rules! serde_as_text {
             }
 
             fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!({"type": "string", "description": $expecting, "pattern": $pattern})
+                let examples: Vec<&str> = $expecting.split('"').skip(1).take(1).collect();
+                schemars::json_schema!({"type": "string", "description": $expecting, "pattern": $pattern, "examples": examples})
             }
         }
 
@@ -166,6 +170,67 @@ macro_rules! serde_as_text {
             }
         }
     };
+}
+
+/// A request's type that is read only from an object. See [`serde_as_object`](crate::serde_as_object).
+#[doc(hidden)]
+pub trait FromFields: Sized {
+    fn from_fields<'de, D: Deserializer<'de>>(fields: D) -> Result<Self, D::Error>;
+}
+
+#[doc(hidden)]
+pub fn read_object<'de, D: Deserializer<'de>, T: FromFields>(input: D) -> Result<T, D::Error> {
+    struct Object<T>(PhantomData<T>);
+    impl<'de, T: FromFields> Visitor<'de> for Object<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
+            T::from_fields(MapAccessDeserializer::new(fields))
+        }
+    }
+    input.deserialize_map(Object(PhantomData))
+}
+
+/// For `#[serde(deserialize_with = "only_object")]`, where a type cannot have the macro below.
+pub fn only_object<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    input: D,
+) -> Result<T, D::Error> {
+    struct Any<T>(T);
+    impl<T: DeserializeOwned> FromFields for Any<T> {
+        fn from_fields<'de, D: Deserializer<'de>>(fields: D) -> Result<Self, D::Error> {
+            T::deserialize(fields).map(Any)
+        }
+    }
+    read_object(input).map(|Any(value)| value)
+}
+
+/// Serde would also fill a struct from a list, by position. This refuses that, for structs that
+/// stand inside a request and name themselves in `#[serde(remote = "…")]`.
+#[macro_export]
+macro_rules! serde_as_object {
+    ($($type:ty),*) => {$(
+        impl $crate::wire::FromFields for $type {
+            fn from_fields<'de, D: serde::Deserializer<'de>>(fields: D) -> Result<Self, D::Error> {
+                Self::deserialize(fields)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                $crate::wire::read_object(input)
+            }
+        }
+
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                Self::serialize(self, out)
+            }
+        }
+    )*};
 }
 
 /// Makes enums of unit variants print the names that they have in JSON.

@@ -23,9 +23,7 @@ struct PostBatch {
     /// If any item is refused, post none. The others then get the status 424.
     #[serde(default)]
     atomic: bool,
-    #[serde(default)]
-    #[schemars(!default)]
-    control: ControlTotals,
+    control: Option<ControlTotals>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -118,7 +116,10 @@ pub fn add_batch(api: &mut Api, path: &'static str) {
                     |entry| BatchOutcome::Posted { status, entry: entry.into() },
                 ),
             };
-            let answers = book.post_batch(&actor, Batch { entries, atomic, control, dry_run })?;
+            let answers = book.post_batch(
+                &actor,
+                Batch { entries, atomic, control: control.unwrap_or_default(), dry_run },
+            )?;
             Ok(json(
                 StatusCode::OK,
                 &BatchResults { results: answers.into_iter().map(result).collect() },

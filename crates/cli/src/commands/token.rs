@@ -98,8 +98,10 @@ fn issue<C: Command<Reply = IssuedToken> + Into<Propose>>(
         }
         issued => {
             let issued = IssuedToken { token: Some(secret.clone()), ..issued? };
-            warn(format_args!("The token {} is shown only this once:", issued.record.id));
-            session.global.show(&issued, |out| writeln!(out, "{}", secret.expose()))?;
+            session.global.show(&issued, |out| {
+                warn(format_args!("The token {} is shown only this once:", issued.record.id));
+                writeln!(out, "{}", secret.expose())
+            })?;
             Ok(Status::Clean)
         }
     }

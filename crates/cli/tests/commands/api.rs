@@ -91,6 +91,10 @@ on_both_stores!(
             (sale("1e2"), (400, "invalid")),
             (float, (400, "invalid")),
             (nul, (400, "invalid")),
+            (
+                json!({"postings": [["assets:bank", "1", null, null, null], ["income:sales", null, "1", null, null]]}),
+                (400, "invalid"),
+            ),
             (sale("0.001"), (422, "too_precise")),
             (sale("92233720368547758.08"), (422, "amount_overflow")),
         ] {

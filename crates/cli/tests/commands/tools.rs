@@ -194,6 +194,8 @@ fn schemathesis_finds_no_server_error_and_no_mismatch() {
         client.make("/v1/imports?source=bank", &json!("date,amount,currency\n2026-01-05,7,EUR\n"));
         client.make("/v1/reconciliations", &json!({"account": "assets:bank", "source": "bank"}));
 
+        // By default it does not count 413 as a rejection, and that is the answer to a long batch.
+        place.write("schemathesis.toml", "checks.negative_data_rejection.expected-statuses = [400, 401, 403, 404, 409, 413, 415, 422]");
         // The routes that could end its own token come last, in a run of their own.
         for selection in ["--exclude-path-regex", "--include-path-regex"] {
             assert_eq!(client.get("/v1/tokens").status, 200);

@@ -1,6 +1,7 @@
 //! Joins approvals with the commands that can need one.
 
 use oncebook_core::refusal::Refusal;
+use oncebook_core::wire::only_object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -19,7 +20,7 @@ macro_rules! proposable {
         #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
         #[serde(tag = "operation", content = "request", deny_unknown_fields)]
         pub enum Propose {
-            $(#[serde(rename = $operation)] $command($command),)*
+            $(#[serde(rename = $operation)] $command(#[serde(deserialize_with = "only_object")] $command),)*
         }
 
         impl Propose {

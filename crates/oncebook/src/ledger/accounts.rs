@@ -32,6 +32,7 @@ pub static ACCOUNT_LIFECYCLE: Lifecycle<AccountStatus> = Lifecycle {
 /// Open an account, or do nothing if it is open on the same terms.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(example = serde_json::json!({"name": "assets:cash", "currency": "EUR"}))]
 pub struct OpenAccount {
     pub name: AccountName,
     pub currency: CurrencyCode,

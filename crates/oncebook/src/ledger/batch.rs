@@ -26,14 +26,16 @@ pub struct Batch {
 }
 
 /// What the sender says that a batch or a file holds. It is checked before anything is posted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, remote = "ControlTotals")]
 pub struct ControlTotals {
     /// How many entries.
     pub count: Option<u64>,
     /// The sum of all debits as they are written, whatever their currencies.
     pub sum: Option<Amount>,
 }
+
+oncebook_core::serde_as_object!(ControlTotals);
 
 /// What a batch or a file does hold.
 #[derive(Debug)]
