@@ -35,6 +35,9 @@ pub fn read(bytes: &[u8], options: &ReadOptions) -> Result<Vec<NewPosting>, Malf
             postings.extend(balance(row)?);
             Ok(ControlFlow::Continue(()))
         })?;
+        if postings.is_empty() {
+            return Err(Malformed::whole_file("has no balances; export it again"));
+        }
         Ok(postings)
     })
 }

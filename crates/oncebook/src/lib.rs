@@ -78,7 +78,7 @@ pub use crate::approvals::{
 pub use crate::book::clock::{Clock, SetClock};
 pub use crate::book::lifecycle::Step;
 pub use crate::book::{
-    Actor, Answer, AuditRecord, BookOptions, Call, Command, Head, ListAudit, Page, Pending,
+    Actor, Answer, AuditRecord, BookOptions, Brief, Call, Command, Head, ListAudit, Page, Pending,
     Permission, Query, Role, Violation,
 };
 pub use crate::breaks::{Break, ListBreaks};

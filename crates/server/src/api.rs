@@ -8,7 +8,7 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
-use oncebook::{Answer, Call, Command, Query};
+use oncebook::{Answer, Brief, Call, Command, Query};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -34,12 +34,7 @@ impl Api {
     where
         C: Command<Reply: JsonSchema + Send> + DeserializeOwned + JsonSchema + Send + 'static,
     {
-        let operation = self
-            .document
-            .operation::<C>(path, C::NEEDS)
-            .keyed()
-            .with_json_body(lane.max_body_bytes());
-        let operation = operation.replying(status, self.document.schema::<C::Reply>());
+        let operation = self.describe::<C>(path, status, lane);
         self.add(Method::POST, operation, move |gate, mut incoming| async move {
             let caller = gate.authenticate(incoming.bearer()?, C::NEEDS).await?;
             let (once, ticket) = (incoming.once()?, gate.enter(lane)?);
@@ -47,6 +42,34 @@ impl Api {
             let command: C = incoming.json(lane.max_body_bytes()).await?;
             execute(ticket, caller, once, command, status).await
         });
+    }
+
+    /// Like [`Api::command`], through the book's queue in place of a lane.
+    pub fn brief<C>(&mut self, path: &'static str, status: StatusCode)
+    where
+        C: Brief<Reply: JsonSchema> + DeserializeOwned + JsonSchema,
+    {
+        let operation = self.describe::<C>(path, status, Lane::Write);
+        self.add(Method::POST, operation, move |gate, mut incoming| async move {
+            let Caller { book, actor } = gate.recall(incoming.bearer()?, C::NEEDS).await?;
+            let Once { key, dry_run } = incoming.once()?;
+            incoming.no_other_parameters()?;
+            let command: C = incoming.json(Lane::Write.max_body_bytes()).await?;
+            let call = Call { actor: &actor, key: Some(&key), dry_run };
+            answered(book.try_execute(call, command).await?, status, dry_run)
+        });
+    }
+
+    fn describe<C: Command<Reply: JsonSchema> + JsonSchema>(
+        &mut self,
+        path: &'static str,
+        status: StatusCode,
+        lane: Lane,
+    ) -> Operation {
+        let operation = self.document.operation::<C>(path, C::NEEDS).keyed();
+        operation
+            .with_json_body(lane.max_body_bytes())
+            .replying(status, self.document.schema::<C::Reply>())
     }
 
     pub fn query<Q>(&mut self, path: &'static str, lane: Lane)

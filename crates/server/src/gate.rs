@@ -15,7 +15,7 @@ use crate::problem::Problem;
 #[derive(Debug)]
 pub struct Gate {
     pub books: Vec<Arc<Book>>,
-    /// Only for posting entries, where the commit checks the token again.
+    /// Only for queued writes, where the commit checks the token again.
     remembered: RwLock<HashMap<SecretHash, Caller>>,
     /// For each lane, the places for requests that have come in, and for those that are running.
     lanes: [[Arc<Semaphore>; 2]; 4],
@@ -94,6 +94,7 @@ impl Gate {
     pub async fn recall(&self, secret: &str, needs: Permission) -> Result<Caller, Problem> {
         let hash = SecretHash::of(secret);
         if let Some(caller) = self.remembered.read().get(&hash) {
+            caller.actor.require(needs)?;
             return Ok(caller.clone());
         }
         let caller = self.authenticate(secret, needs).await?;

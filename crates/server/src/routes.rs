@@ -12,7 +12,7 @@ const OK: StatusCode = StatusCode::OK;
 
 pub fn api() -> Api {
     let mut api = Api::default();
-    api.command::<OpenAccount>("/v1/accounts", CREATED, Write);
+    api.brief::<OpenAccount>("/v1/accounts", CREATED);
     api.query::<ListAccounts>("/v1/accounts", Read);
     api.query::<GetAccount>("/v1/accounts/{name}", Read);
     api.query::<GetStatement>("/v1/accounts/{name}/statement", Read);
@@ -29,11 +29,11 @@ pub fn api() -> Api {
     api.command::<OpenBalances>("/v1/opening-balances", CREATED, LongWrite);
     api.query::<GetOutcomes>("/v1/outcomes", Read);
 
-    api.command::<PlaceHold>("/v1/holds", CREATED, Write);
+    api.brief::<PlaceHold>("/v1/holds", CREATED);
     api.query::<ListHolds>("/v1/holds", Read);
     api.query::<GetHold>("/v1/holds/{id}", Read);
-    api.command::<CaptureHold>("/v1/holds/{id}/capture", OK, Write);
-    api.command::<VoidHold>("/v1/holds/{id}/void", OK, Write);
+    api.brief::<CaptureHold>("/v1/holds/{id}/capture", OK);
+    api.brief::<VoidHold>("/v1/holds/{id}/void", OK);
 
     api.command::<ClosePeriod>("/v1/periods", CREATED, LongWrite);
     api.query::<ListPeriods>("/v1/periods", Read);

@@ -236,6 +236,34 @@ on_both_stores!(
         );
     }
 
+    fn holds_that_share_a_commit_each_get_their_own_outcome(place: &Place) {
+        let (admin, server) = (shop(place), Server::start(place, ""));
+        let client = server.client(&admin);
+        client.make(
+            "/v1/accounts",
+            &json!({"name": "liabilities:purse", "currency": "EUR", "credit_limit": "0"}),
+        );
+        client.make(ENTRIES, &transfer("assets:bank", "liabilities:purse", "10"));
+        let spend = transfer("liabilities:purse", "assets:bank", "1");
+        let caller = |number: usize| {
+            let (client, key) = (server.client(&admin), format!("k{}", number / 2));
+            client.post("/v1/holds?dry_run=true", &key, &spend);
+            let hold = client.post("/v1/holds", &key, &spend);
+            let Some(id) = hold.body["id"].as_str() else { return hold.problem().1.to_owned() };
+            let captured = client.post(&format!("/v1/holds/{id}/capture"), &key, &json!({}));
+            captured.body["state"].as_str().unwrap().to_owned()
+        };
+        let mut outcomes: Vec<String> = std::thread::scope(|scope| {
+            let callers: Vec<_> =
+                (0..48).map(|number| scope.spawn(move || caller(number))).collect();
+            callers.into_iter().map(|caller| caller.join().unwrap()).collect()
+        });
+        outcomes.sort();
+        assert_eq!(outcomes, [vec!["captured"; 20], vec!["insufficient_funds"; 28]].concat());
+        assert_eq!((client.balance("liabilities:purse"), place.count("hold")), (json!("0.00"), 10));
+        assert_eq!(json(place, "verify")["violations"], json!([]));
+    }
+
     fn a_server_expires_holds_by_itself(place: &Place) {
         let (admin, server) = (shop(place), Server::start(place, ""));
         let client = server.client(&admin);

@@ -18,7 +18,8 @@ pub use self::outcomes::{GetOutcomes, Outcome, Outcomes};
 use self::schema::SCHEMA;
 pub use self::work::WorkReport;
 use crate::book::{
-    self, Actor, Answer, Authority, BookOptions, Call, Command, Engine, Pending, Query, Role,
+    self, Actor, Answer, Authority, BookOptions, Brief, BriefQueue, Call, Command, Engine, Pending,
+    Query, Role,
 };
 use crate::ledger::{Batch, Entry, Export, Ledger, PostOptions, PostReport, RefusedRow};
 use crate::rules::{self, ChangeRules, Rules};
@@ -27,6 +28,8 @@ use crate::{Result, access};
 /// One SQLite file or one PostgreSQL schema. Any number of processes may have it open.
 #[derive(Debug)]
 pub struct Book {
+    // Declared first, so that it has drained before the indexer stops.
+    brief: BriefQueue,
     ledger: Ledger,
     engine: Arc<Engine>,
     is_new: bool,
@@ -50,7 +53,14 @@ impl Book {
 
     fn over(engine: Engine, is_new: bool) -> Self {
         let engine = Arc::new(engine);
-        Self { ledger: Ledger::start(engine.clone()), engine, is_new }
+        let ledger = Ledger::start(engine.clone());
+        let indexer = ledger.indexer.clone();
+        Self {
+            brief: BriefQueue::start(engine.clone(), move || indexer.keep_up()),
+            ledger,
+            engine,
+            is_new,
+        }
     }
 
     /// Whether [`Book::init`] created it just now.
@@ -105,6 +115,16 @@ impl Book {
     /// Like [`Book::execute`], but it also says whether the outcome is a stored one.
     pub fn answer<C: Command>(&self, call: Call<'_>, command: &C) -> Result<Answer<C::Reply>> {
         book::execute(&self.engine, call, command).inspect(|_| self.ledger.indexer.keep_up())
+    }
+
+    /// Like [`Book::answer`], but it blocks no thread, and commands that wait together share one
+    /// commit. With a full queue, it is refused as `busy`.
+    pub async fn try_execute<C: Brief>(
+        &self,
+        call: Call<'_>,
+        command: C,
+    ) -> Result<Answer<C::Reply>> {
+        self.brief.answer(call, command).await
     }
 
     /// Reads one snapshot, which holds every write that has been answered.

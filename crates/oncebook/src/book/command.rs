@@ -38,9 +38,7 @@ pub trait Command: Serialize {
 
     #[doc(hidden)]
     fn carry_out(&self, turn: &Turn<'_>) -> Result<Answer<Self::Reply>> {
-        turn.engine.write(|commit| {
-            turn.settle::<Self>(commit, |commit| self.apply(commit, Authority::of(turn.call.actor)))
-        })
+        turn.engine.write(|commit| turn.apply(commit, self))
     }
 
     /// What an approver is shown and agrees to. If it has changed by then, the proposal is void.
@@ -85,6 +83,21 @@ impl<'a> Call<'a> {
     pub fn dry_run(self) -> Self {
         Self { dry_run: true, ..self }
     }
+
+    /// Checks all that needs no turn at the book.
+    pub(super) fn check<C: Command>(self, command: &C) -> Result<(), Refusal> {
+        self.actor.require(C::NEEDS)?;
+        match self.key {
+            Some(key) => check_line("the key", key)?,
+            None if command.needs_key() && !self.dry_run => {
+                return Err(
+                    Code::KeyMissing.because("this request needs a key that a retry would repeat")
+                );
+            }
+            None => {}
+        }
+        command.check_form()
+    }
 }
 
 /// One command on its way through the write path.
@@ -100,20 +113,25 @@ pub(crate) fn execute<C: Command>(
     call: Call<'_>,
     command: &C,
 ) -> Result<Answer<C::Reply>> {
-    let key_is_fit = match call.key {
-        Some(key) => check_line("the key", key),
-        None if command.needs_key() && !call.dry_run => {
-            Err(Code::KeyMissing.because("this request needs a key that a retry would repeat"))
-        }
-        None => Ok(()),
-    };
-    match call.actor.require(C::NEEDS).and(key_is_fit).and_then(|()| command.check_form()) {
-        Ok(()) => command.carry_out(&Turn { engine, call, request: json!(command) }),
+    match call.check(command) {
+        Ok(()) => command.carry_out(&Turn::new(engine, call, command)),
         Err(refusal) => Ok(Answer::fresh(Err(refusal))),
     }
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
+    pub(super) fn new(engine: &'a Engine, call: Call<'a>, command: &impl Command) -> Self {
+        Self { engine, call, request: json!(command) }
+    }
+
+    pub(super) fn apply<C: Command + ?Sized>(
+        &self,
+        commit: &mut Commit<'_>,
+        command: &C,
+    ) -> Result<Answer<C::Reply>> {
+        self.settle::<C>(commit, |commit| command.apply(commit, Authority::of(self.call.actor)))
+    }
+
     /// For long work, which must not hold the lock. It is planned on a snapshot, and published
     /// only if `version` is still what it was then. Otherwise it is planned again.
     pub(crate) fn plan_and_publish<C: Command + ?Sized, V: PartialEq, P>(

@@ -4,6 +4,7 @@
 
 mod actor;
 mod audit;
+mod brief;
 mod chain;
 pub(crate) mod clock;
 mod command;
@@ -27,6 +28,8 @@ use oncebook_store::Row;
 pub use self::actor::{Actor, Permission, Role};
 pub(crate) use self::actor::{Authority, Identity};
 pub use self::audit::{AuditRecord, ListAudit};
+pub use self::brief::Brief;
+pub(crate) use self::brief::BriefQueue;
 pub use self::chain::Head;
 pub(crate) use self::chain::check_chain;
 pub use self::command::{Call, Command, Query};

@@ -48,7 +48,7 @@ impl<Q: Send + 'static, A: Send + 'static> Queue<Q, A> {
         let (caller, answer) = oneshot::channel();
         if let Err(TrySendError::Full(_)) = self.0.inbox.try_send((request, caller)) {
             return Pending::ready(Err(Code::Busy
-                .because(format!("{MAX_WAITING} entries are waiting; try again shortly"))
+                .because(format!("{MAX_WAITING} requests are waiting; try again shortly"))
                 .into()));
         }
         Pending(answer)

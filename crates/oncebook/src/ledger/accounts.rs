@@ -15,7 +15,7 @@ use super::Account;
 use super::states::Accounts;
 use crate::Result;
 use crate::book::lifecycle::Subject;
-use crate::book::{Authority, Command, Commit, Permission, Role};
+use crate::book::{Authority, Brief, Command, Commit, Permission, Role};
 use crate::rules::Rules;
 
 pub static ACCOUNT_LIFECYCLE: Lifecycle<AccountStatus> = Lifecycle {
@@ -65,6 +65,8 @@ impl OpenAccount {
         Self { name, currency, no_overdraft: false, credit_limit: None, ceiling: None }
     }
 }
+
+impl Brief for OpenAccount {}
 
 impl Command for OpenAccount {
     const OPERATION: &'static str = "account.open";

@@ -19,7 +19,7 @@ use crate::Result;
 use crate::book::jobs::Job;
 use crate::book::keys::Scope;
 use crate::book::lifecycle::Subject;
-use crate::book::{Actor, Authority, Command, Commit, Permission, Role, to_json};
+use crate::book::{Actor, Authority, Brief, Command, Commit, Permission, Role, to_json};
 use crate::error::damaged;
 use crate::ledger::Posting;
 use crate::ledger::admission::decide;
@@ -88,6 +88,10 @@ pub(crate) static EXPIRE_HOLDS: Job = Job {
         Ok(due.len() as u64)
     },
 };
+
+impl Brief for PlaceHold {}
+impl Brief for CaptureHold {}
+impl Brief for VoidHold {}
 
 impl Command for PlaceHold {
     const OPERATION: &'static str = "hold.place";
