@@ -12,7 +12,7 @@ from urllib.request import Request, urlopen
 
 
 class Refused(Exception):
-    """A definite answer: this request posted nothing."""
+    """A definite answer: this entry is not posted. With key_reused, another one is."""
 
 
 class OutcomeUnknown(Exception):
@@ -36,6 +36,9 @@ def post(key: str, entry: object) -> object:
             with urlopen(request, timeout=30) as reply:
                 return json.load(reply)
         except HTTPError as error:
+            if error.code in (401, 403):
+                # It says nothing about earlier attempts. Mend the token first.
+                raise OutcomeUnknown(error.read().decode()) from None
             if error.code < 500 and error.code not in (408, 409, 429):
                 raise Refused(error.read().decode()) from None
             pause += float(error.headers.get("Retry-After", 0))

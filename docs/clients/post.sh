@@ -14,6 +14,7 @@ for pause in 1 1 2 4 8 16 30 30; do
     case $status in
     000 | 408 | 409 | 429 | 5??) sleep "$pause" ;;
     2??) cat "$reply" && exit 0 ;;
+    401 | 403) cat "$reply" >&2 && break ;; # It says nothing about earlier attempts.
     *) cat "$reply" >&2 && exit 2 ;;
     esac
 done

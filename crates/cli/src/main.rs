@@ -8,7 +8,7 @@ mod session;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::options::Global;
@@ -38,7 +38,11 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { global, command } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { mut global, command } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    global.is_dry_run = std::iter::successors(Some(&matches), |outer| Some(outer.subcommand()?.1))
+        .any(|matches| matches!(matches.try_get_one("dry_run"), Ok(Some(true))));
     let status = command.run(&global).unwrap_or_else(|failure| failure.report(&global));
     ExitCode::from(status as u8)
 }

@@ -38,6 +38,9 @@ pub struct Global {
     /// Print one JSON value instead of text for people
     #[arg(long, global = true)]
     pub json: bool,
+    /// Whether the command, whichever it is, has `--dry-run`.
+    #[arg(skip)]
+    pub is_dry_run: bool,
 }
 
 impl Global {

@@ -2,7 +2,10 @@
 
 use std::io::{self, Write};
 
-use oncebook::{Actor, Book, Call, Code, Command, Config, Error, Page, Proposal, Propose, Query};
+use oncebook::{
+    Actor, Book, Call, Code, Command, Config, Error, GetProposal, Page, Proposal, ProposalState,
+    Propose, Query,
+};
 use serde::Serialize;
 
 use crate::failure::{Outcome, Status, invalid};
@@ -19,7 +22,7 @@ impl Global {
     /// Opens the book, and gives it the config's rules that it has never had.
     pub fn session(&self) -> Outcome<Session<'_>> {
         let (config, session) = (self.config()?, self.session_without_config()?);
-        config.map(|config| adopt(&session.book, &session.actor, &config)).transpose()?;
+        config.map(|config| self.adopt(&session.book, &session.actor, &config)).transpose()?;
         Ok(session)
     }
 
@@ -38,15 +41,16 @@ impl Global {
         }
         Ok(Session { global: self, book, actor })
     }
-}
 
-pub fn adopt(book: &Book, actor: &Actor, config: &Config) -> Outcome<()> {
-    if !book.adopt(actor, config)?.is_empty() {
-        warn(
-            "note: the config differs from the book's rules, which hold; see `oncebook rules show` and `oncebook rules apply`",
-        );
+    pub fn adopt(&self, book: &Book, actor: &Actor, config: &Config) -> Outcome<()> {
+        let adopt = if self.is_dry_run { Book::adopt_as_draft } else { Book::adopt };
+        if !adopt(book, actor, config)?.is_empty() {
+            warn(
+                "note: the config differs from the book's rules, which hold; see `oncebook rules show` and `oncebook rules apply`",
+            );
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 impl Session<'_> {
@@ -78,7 +82,11 @@ impl Session<'_> {
     ) -> Outcome {
         match done {
             Err(error) if needs_approval(&error) => {
-                let proposal = self.execute(once, &command.into())?;
+                let mut proposal = self.execute(once, &command.into())?;
+                if !once.dry_run {
+                    // A retry gets the proposal as it was first made.
+                    proposal = self.query(&GetProposal { id: proposal.id })?;
+                }
                 self.global.show(&proposal, |out| say_proposed(out, &proposal))?;
                 Ok(Status::NeedsPerson)
             }
@@ -112,7 +120,10 @@ pub fn needs_approval(error: &Error) -> bool {
     matches!(error, Error::Refused(refusal) if refusal.code == Code::ApprovalRequired)
 }
 
-pub fn say_proposed(out: &mut dyn Write, Proposal { id, .. }: &Proposal) -> io::Result<()> {
+pub fn say_proposed(out: &mut dyn Write, Proposal { id, state, .. }: &Proposal) -> io::Result<()> {
+    if *state != ProposalState::Pending {
+        return writeln!(out, "This key was proposed as {id}, which is {state}");
+    }
     writeln!(
         out,
         "Proposed as {id}\nNothing is done until someone else runs: oncebook proposal approve {id}"

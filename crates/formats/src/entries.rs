@@ -177,6 +177,9 @@ fn from_json(json: &[u8]) -> Result<NewEntry, Cause> {
             if error.is_data() { "" } else { "; write each entry as one JSON object on one line" };
         format!("column {}: {cause}{remedy}", error.column())
     })?;
+    if entry.key.is_empty() && !entry.template.is_empty() {
+        return Err("the entry has a template but no key, so a repeat could not be told from a new one; give it a key".into());
+    }
     if entry.key.is_empty() && entry.effective_on.is_none() {
         return Err("the entry has neither a key nor a date, so a repeat could not be told from a new one; give it either".into());
     }

@@ -37,7 +37,7 @@ impl Api {
         let operation = self.describe::<C>(path, status, lane);
         self.add(Method::POST, operation, move |gate, mut incoming| async move {
             let caller = gate.authenticate(incoming.bearer()?, C::NEEDS).await?;
-            let (once, ticket) = (incoming.once()?, gate.enter(lane)?);
+            let (once, ticket) = (incoming.once()?, gate.enter(&caller.book, lane)?);
             incoming.no_other_parameters()?;
             let command: C = incoming.json(lane.max_body_bytes()).await?;
             execute(ticket, caller, once, command, status).await
@@ -82,10 +82,11 @@ impl Api {
         self.add(Method::GET, operation, move |gate, incoming| async move {
             let caller = gate.authenticate(incoming.bearer()?, Q::NEEDS).await?;
             let query: Q = incoming.parameters(is_paged)?;
+            let ticket = gate.enter(&caller.book, lane)?;
             let read = move || {
                 caller.book.query(&caller.actor, &query).map(|reply| json(StatusCode::OK, &reply))
             };
-            gate.enter(lane)?.run(read).await?.map_err(|error| Problem::from(error).of_a_read())
+            ticket.run(read).await?.map_err(|error| Problem::from(error).of_a_read())
         });
     }
 

@@ -78,7 +78,10 @@ pub fn add_post(api: &mut Api, path: &'static str) {
         entry.key = key.into();
         let answer = if dry_run {
             let alone = Batch { entries: vec![Ok(entry)], dry_run, ..Batch::default() };
-            gate.enter(Lane::Write)?.run(move || book.post_batch(&actor, alone)).await??.remove(0)
+            gate.enter(&book, Lane::Write)?
+                .run(move || book.post_batch(&actor, alone))
+                .await??
+                .remove(0)
         } else {
             book.try_submit(&actor, entry).await?
         };
@@ -97,7 +100,7 @@ pub fn add_batch(api: &mut Api, path: &'static str) {
     api.add(Method::POST, operation, move |gate, mut incoming| async move {
         let Caller { book, actor } =
             gate.authenticate(incoming.bearer()?, PostEntry::NEEDS).await?;
-        let (dry_run, ticket) = (incoming.dry_run()?, gate.enter(Lane::LongWrite)?);
+        let (dry_run, ticket) = (incoming.dry_run()?, gate.enter(&book, Lane::LongWrite)?);
         incoming.no_other_parameters()?;
         let body = incoming.bytes(max_bytes).await?;
         let post = move || {

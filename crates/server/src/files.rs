@@ -30,7 +30,7 @@ pub fn add_import(api: &mut Api, path: &'static str) {
         .replying(StatusCode::OK, api.document.schema::<ImportReport>());
     api.add(Method::POST, operation, |gate, mut incoming| async move {
         let caller = gate.authenticate(incoming.bearer()?, ImportStatement::NEEDS).await?;
-        let (once, ticket) = (incoming.once()?, gate.enter(Lane::LongWrite)?);
+        let (once, ticket) = (incoming.once()?, gate.enter(&caller.book, Lane::LongWrite)?);
         let import: ImportStatement = incoming.parameters(false)?;
         let content = incoming.bytes(MAX_STATEMENT_BYTES).await?;
         execute(ticket, caller, once, ImportStatement { content, ..import }, StatusCode::OK).await
@@ -47,6 +47,7 @@ pub fn add_export(api: &mut Api, path: &'static str) {
         let Caller { book, actor } =
             gate.authenticate(incoming.bearer()?, ListEntries::NEEDS).await?;
         let export: Export = incoming.parameters(false)?;
+        let ticket = gate.enter(&book, Lane::LongRead)?;
         let [csv, jsonl, text] = EXPORT_TYPES;
         let media_type = match export.format {
             ExportFormat::Csv => csv,
@@ -59,7 +60,7 @@ pub fn add_export(api: &mut Api, path: &'static str) {
             book.export(&actor, export)
                 .all(|piece| runtime.block_on(sender.send_timeout(piece, READER_WAIT)).is_ok())
         };
-        let writer = gate.enter(Lane::LongRead)?.start(write).await;
+        let writer = ticket.start(write).await;
         let first = pieces
             .recv()
             .await

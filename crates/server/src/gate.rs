@@ -17,9 +17,12 @@ pub struct Gate {
     pub books: Vec<Arc<Book>>,
     /// Only for queued writes, where the commit checks the token again.
     remembered: RwLock<HashMap<SecretHash, Caller>>,
-    /// For each lane, the places for requests that have come in, and for those that are running.
-    lanes: [[Arc<Semaphore>; 2]; 4],
+    /// For each book, so that one that is slow cannot hold up another, and last for finding tokens.
+    lanes: Vec<Lanes>,
 }
+
+/// For each lane, the places for requests that have come in, and for those that are running.
+type Lanes = [[Arc<Semaphore>; 2]; 4];
 
 /// A token's holder, and the one book that the token reaches.
 #[derive(Clone, Debug)]
@@ -53,17 +56,24 @@ impl Lane {
 
 impl Gate {
     pub fn new(books: Vec<Book>) -> Self {
-        let lanes = [[1024, 8], [512, 4], [64, 4], [64, 2]]
-            .map(|lane| lane.map(|places| Arc::new(Semaphore::new(places))));
+        let lanes = |_| {
+            [[1024, 8], [512, 4], [64, 4], [64, 2]]
+                .map(|lane| lane.map(|places| Arc::new(Semaphore::new(places))))
+        };
         Self {
+            lanes: (0..=books.len()).map(lanes).collect(),
             books: books.into_iter().map(Arc::new).collect(),
             remembered: RwLock::default(),
-            lanes,
         }
     }
 
-    pub fn enter(&self, lane: Lane) -> Result<Ticket, Problem> {
-        let [places, running] = self.lanes[lane as usize].clone();
+    pub fn enter(&self, book: &Arc<Book>, lane: Lane) -> Result<Ticket, Problem> {
+        let number = self.books.iter().position(|own| Arc::ptr_eq(own, book));
+        self.ticket(number.expect("a caller's book is one of these"), lane)
+    }
+
+    fn ticket(&self, book_number: usize, lane: Lane) -> Result<Ticket, Problem> {
+        let [places, running] = self.lanes[book_number][lane as usize].clone();
         let place = places
             .try_acquire_owned()
             .map_err(|_| Code::Busy.because("too many requests are waiting; try again shortly"))?;
@@ -79,14 +89,21 @@ impl Gate {
                 Err(Code::Unauthorized.because("the token is unknown, or has ended").into());
             for book in books {
                 match book.authenticate(&secret) {
-                    Ok(Some(actor)) => return Ok(Caller { book, actor }),
+                    Ok(Some(_)) if outcome.is_ok() => {
+                        return Err(Code::Unauthorized
+                            .because(
+                                "the secret belongs to tokens of two books; revoke one of them",
+                            )
+                            .into());
+                    }
+                    Ok(Some(actor)) => outcome = Ok(Caller { book, actor }),
                     Ok(None) => {}
-                    Err(error) => outcome = Err(Problem::from(error)),
+                    Err(error) => outcome = outcome.map_err(|_| Problem::from(error)),
                 }
             }
             outcome
         };
-        let caller = self.enter(Lane::Read)?.run(find).await??;
+        let caller = self.ticket(self.books.len(), Lane::Read)?.run(find).await??;
         caller.actor.require(needs)?;
         Ok(caller)
     }

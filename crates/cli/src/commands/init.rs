@@ -5,7 +5,6 @@ use serde_json::json;
 
 use crate::failure::{Outcome, Status};
 use crate::options::Global;
-use crate::session::adopt;
 
 /// Create the book, or do nothing if it exists
 #[derive(Debug, Args)]
@@ -29,7 +28,7 @@ impl Init {
         let options =
             BookOptions { time_zone, sandbox, clock, rules: global.config()?.unwrap_or_default() };
         let book = Book::init(&location, &options, &actor)?;
-        adopt(&book, &actor, &options.rules)?;
+        global.adopt(&book, &actor, &options.rules)?;
         global.show(&json!({"created": book.is_new()}), |out| {
             writeln!(
                 out,

@@ -38,6 +38,9 @@ pub struct Export {
     /// Only entries that post to this account
     #[arg(long, value_name = "NAME")]
     account: Option<AccountName>,
+    /// Count adjustments on their effective dates, instead of in the period that was open
+    #[arg(long)]
+    corrected: bool,
     #[command(flatten)]
     span: Span,
 }
@@ -85,12 +88,12 @@ impl Export {
                 "an export is not one JSON value; pass --format jsonl instead of --json",
             ));
         }
-        let Self { format, account, span: Span { from, to, known_at } } = self;
+        let Self { format, account, corrected, span: Span { from, to, known_at } } = self;
         let (session, mut out) = (global.session()?, std::io::stdout().lock());
-        for piece in session
-            .book
-            .export(&session.actor, oncebook::Export { format, account, from, to, known_at })
-        {
+        for piece in session.book.export(
+            &session.actor,
+            oncebook::Export { format, account, from, to, known_at, corrected },
+        ) {
             match out.write_all(&piece?) {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
                 written => written?,

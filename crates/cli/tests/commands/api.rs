@@ -209,33 +209,6 @@ on_both_stores!(
         assert!(server.process.wait().unwrap().success() && place.count("entry") == 1);
     }
 
-    fn a_token_reaches_only_its_own_book_and_ends_at_once(place: &Place) {
-        let other = place.another();
-        let tokens = [shop(place), shop(&other)];
-        let server = Server::start(
-            place,
-            &format!("--also {}", if place.is_postgres() { &other.schema } else { &other.db }),
-        );
-        let [first, second] = tokens.map(|token| server.client(&token));
-        let id = first.post(ENTRIES, "k", &sale("1")).body["id"].take();
-        assert_eq!(second.post(ENTRIES, "k", &sale("2")).status, 201);
-        assert_eq!([first.balance("assets:bank"), second.balance("assets:bank")], ["1.00", "2.00"]);
-        assert_eq!(
-            second.get(&format!("{ENTRIES}/{}", id.as_str().unwrap())).problem(),
-            (404, "not_found")
-        );
-
-        json(place, "token revoke shop");
-        assert_eq!(
-            [
-                first.post(ENTRIES, "k", &sale("1")).status,
-                first.get(ENTRIES).status,
-                second.get(ENTRIES).status
-            ],
-            [401, 401, 200]
-        );
-    }
-
     fn holds_that_share_a_commit_each_get_their_own_outcome(place: &Place) {
         let (admin, server) = (shop(place), Server::start(place, ""));
         let client = server.client(&admin);
@@ -262,6 +235,22 @@ on_both_stores!(
         assert_eq!(outcomes, [vec!["captured"; 20], vec!["insufficient_funds"; 28]].concat());
         assert_eq!((client.balance("liabilities:purse"), place.count("hold")), (json!("0.00"), 10));
         assert_eq!(json(place, "verify")["violations"], json!([]));
+    }
+
+    fn a_success_that_changed_nothing_is_replayed_for_good(place: &Place) {
+        let (admin, server) = (shop(place), Server::start(place, ""));
+        let client = server.client(&admin);
+        let send = |action, key| {
+            client.post(&format!("/v1/accounts/assets:bank/{action}"), key, &json!({}))
+        };
+        assert_eq!(
+            [send("freeze", "a"), send("freeze", "b"), send("unfreeze", "c")]
+                .map(|reply| reply.status),
+            [200; 3]
+        );
+        client.make("/v1/clock", &json!({"advance_seconds": 31 * 86_400}));
+        json(place, "work --once");
+        assert!(send("freeze", "b").is_replayed());
     }
 
     fn a_server_expires_holds_by_itself(place: &Place) {

@@ -6,5 +6,6 @@ mod kills;
 mod manual;
 mod server;
 mod support;
+mod tokens;
 mod tools;
 mod transcripts;

@@ -152,6 +152,13 @@ fn the_manuals_clients_post_once_over_an_unreliable_link() {
             !refused.status.success()
                 && String::from_utf8_lossy(&refused.stderr).contains("key_reused")
         );
+        let locked_out =
+            client(&server.url, sale("1")).env("ONCEBOOK_TOKEN", "ended").output().unwrap();
+        let said = String::from_utf8_lossy(&locked_out.stderr);
+        assert!(
+            said.contains("OutcomeUnknown:") || said.contains("The outcome is unknown"),
+            "{said}"
+        );
     }
 }
 

@@ -162,3 +162,25 @@ fn the_demo_runs_again_and_leaves_the_users_book_alone() {
     assert_eq!(json!(counts), json!([17, 0, 13, 0, 1, 4]));
     assert!(!std::path::Path::new(&place.db).exists());
 }
+
+#[test]
+fn a_dry_run_stores_no_rule_and_a_templates_row_needs_a_key() {
+    let place = Place::sqlite();
+    crate::server::shop(&place);
+    place.write("oncebook.toml", "templates.t.postings = [{account = 'assets:bank', debit = '7'}, {account = 'income:sales', credit = 'rest'}]");
+    place.write("keyed.jsonl", r#"{"key": "k", "template": "t"}"#);
+    place.write("keyless.jsonl", r#"{"effective_on": "2027-01-04", "template": "t"}"#);
+    assert_eq!(
+        json(&place, "entry post --key k --template t --dry-run")["postings"][0]["debit"],
+        "7.00"
+    );
+    assert_eq!(json(&place, "post keyed.jsonl --dry-run")["posted"], 1);
+    assert_eq!((place.count("rule_change"), place.count("entry")), (0, 0));
+    check(
+        &place,
+        "$ oncebook post keyless.jsonl
+        keyless.jsonl:1: the entry has a template but no key…
+        Nothing was written.
+        [2]",
+    );
+}

@@ -39,8 +39,9 @@ pub struct TokenTerms {
     /// The caller. All tokens of one name share their idempotency keys.
     pub name: Text,
     pub roles: BTreeSet<Role>,
-    /// If any are given, the token reaches only these accounts and those under them.
-    #[serde(default)]
+    /// If given, the token reaches only these accounts and those under them.
+    #[serde(default, deserialize_with = "some_accounts", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1))]
     pub accounts: Vec<AccountName>,
     /// Whether it is a person's, to whom the book's approval rules apply.
     #[serde(default)]
@@ -120,18 +121,45 @@ pub(crate) fn authenticate(engine: &Engine, secret: &str) -> Result<Option<Actor
         if token.ends_at.is_some() && token.ends_at <= Some(clock::now(sql)?) {
             return Ok(None);
         }
-        let TokenTerms { name, roles, accounts, personal } = token.terms;
-        Ok(Some(
-            Identity {
-                name,
-                is_person: personal,
-                is_authenticated: true,
-                roles,
-                accounts,
-                token: Some(position),
-            }
-            .into(),
-        ))
+        Ok(Some(token.terms.into_actor(position)))
+    })
+}
+
+/// Whether someone who proved a name still has a token of that name that may do as much.
+pub(crate) fn is_still_entitled(commit: &mut Commit<'_>, earlier: &Actor) -> Result<bool> {
+    let Identity { name, roles, accounts, is_authenticated, .. } = earlier.identity();
+    if !is_authenticated {
+        return Ok(true);
+    }
+    let mut tokens = all_tokens(commit)?;
+    tokens.retain(|(_, token)| {
+        token.terms.name == *name && token.ends_at.is_none_or(|end| end > commit.now)
+    });
+    Ok(tokens.into_iter().map(|(position, token)| token.terms.into_actor(position)).any(|holder| {
+        holder.reaches_all_of(accounts)
+            && roles.iter().all(|role| holder.require(role.on_its_accounts()).is_ok())
+    }))
+}
+
+impl TokenTerms {
+    fn into_actor(self, position: i64) -> Actor {
+        let Self { name, roles, accounts, personal } = self;
+        Identity {
+            name,
+            is_person: personal,
+            is_authenticated: true,
+            roles,
+            accounts,
+            token: Some(position),
+        }
+        .into()
+    }
+}
+
+/// An empty list from a script must not come to mean the whole book.
+fn some_accounts<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<AccountName>, D::Error> {
+    Some(Vec::deserialize(input)?).filter(|accounts| !accounts.is_empty()).ok_or_else(|| {
+        serde::de::Error::custom("the list is empty; leave it out to reach the whole book")
     })
 }
 
@@ -301,9 +329,7 @@ fn guarded_approvers(commit: &mut Commit<'_>) -> Result<BTreeSet<Text>> {
     if !Rules::of(commit)?.config.demands(Control::PersonalTokens) {
         return Ok(BTreeSet::new());
     }
-    let tokens = read(&mut commit.sql, commit.settings, "position > ?1", 0_i64.into())?
-        .into_iter()
-        .map(|(_, token)| token);
+    let tokens = all_tokens(commit)?.into_iter().map(|(_, token)| token);
     let can_approve = |terms: &TokenTerms| {
         terms.personal
             && terms.accounts.is_empty()
@@ -316,7 +342,7 @@ fn guarded_approvers(commit: &mut Commit<'_>) -> Result<BTreeSet<Text>> {
 }
 
 fn find(commit: &mut Commit<'_>, id: &str) -> Result<(i64, Token)> {
-    let mut tokens = read(&mut commit.sql, commit.settings, "position > ?1", 0_i64.into())?;
+    let mut tokens = all_tokens(commit)?;
     tokens.retain(|(_, token)| {
         token.id == id || token.terms.name == id && token.ends_at.is_none_or(|end| end > commit.now)
     });
@@ -326,7 +352,26 @@ fn find(commit: &mut Commit<'_>, id: &str) -> Result<(i64, Token)> {
             .because(format!("that caller has several tokens; name one of {}", ids.join(", ")))
             .into());
     }
-    Ok(tokens.pop().ok_or_else(|| not_found("token", id))?)
+    if let Some(found) = tokens.pop() {
+        return Ok(found);
+    }
+    // A 404 would be stored with the request, and so with the secret.
+    let holder =
+        read(&mut commit.sql, commit.settings, "sha256 = ?1", Value::Bytes(&SecretHash::of(id).0))?
+            .pop();
+    Err(match holder {
+        Some((_, token)) => Code::Invalid
+            .because(format!("that is a secret; name its token by the id {}", token.id)),
+        None if id.starts_with("ob_") => {
+            Code::Invalid.because("that looks like a secret; name the token by its id")
+        }
+        None => not_found("token", id),
+    }
+    .into())
+}
+
+fn all_tokens(commit: &mut Commit<'_>) -> Result<Vec<(i64, Token)>> {
+    read(&mut commit.sql, commit.settings, "position > ?1", 0_i64.into())
 }
 
 fn read(

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::Result;
 use crate::access::{CreateToken, RotateToken};
 use crate::approvals::{self, Done, Proposal};
-use crate::book::{Authority, Command, Commit, Permission, Role};
+use crate::book::{Answer, Authority, Call, Command, Commit, Permission, Role, Turn};
 use crate::error::damaged;
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
 use crate::rules::ChangeRules;
@@ -24,9 +24,15 @@ macro_rules! proposable {
         }
 
         impl Propose {
-            fn carry_out_as(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Done> {
+            fn carry_out_as(&self, commit: &mut Commit<'_>, by: Authority<'_>, key: Option<&str>) -> Result<Done> {
                 match self {
-                    $(Self::$command(command) => approvals::carry_out(command, commit, by),)*
+                    $(Self::$command(command) => approvals::carry_out(command, commit, by, key),)*
+                }
+            }
+
+            fn command_needs_key(&self) -> bool {
+                match self {
+                    $(Self::$command(command) => command.needs_key(),)*
                 }
             }
 
@@ -82,12 +88,30 @@ impl Command for Propose {
         self.check_command()
     }
 
+    fn needs_key(&self) -> bool {
+        self.command_needs_key()
+    }
+
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Proposal> {
-        let content = json!(self);
+        self.make(commit, Call::by(by.actor))
+    }
+
+    fn carry_out(&self, turn: &Turn<'_>) -> Result<Answer<Proposal>> {
+        turn.engine()
+            .write(|commit| turn.settle::<Self>(commit, |commit| self.make(commit, turn.call)))
+    }
+}
+
+impl Propose {
+    fn make(&self, commit: &mut Commit<'_>, call: Call<'_>) -> Result<Proposal> {
+        let (content, key) = (json!(self), call.key.filter(|_| self.needs_key()));
         let operation = content["operation"].as_str().unwrap_or_default();
-        approvals::propose(commit, by.actor, (operation, &content["request"]), |commit, by| {
-            self.carry_out_as(commit, by)
-        })
+        approvals::propose(
+            commit,
+            call.actor,
+            (operation, &content["request"], key),
+            |commit, by| self.carry_out_as(commit, by, key),
+        )
     }
 }
 
@@ -103,7 +127,11 @@ impl Command for ApproveProposal {
             (&self.id, self.digest.as_deref()),
             |commit, proposal, by| {
                 let content = json!({"operation": proposal.operation, "request": proposal.request});
-                Propose::deserialize(content).map_err(damaged)?.carry_out_as(commit, by)
+                Propose::deserialize(content).map_err(damaged)?.carry_out_as(
+                    commit,
+                    by,
+                    proposal.key(),
+                )
             },
         )
     }

@@ -142,14 +142,33 @@ impl Book {
         export.pieces(&self.engine, actor)
     }
 
-    /// Takes the parts of a config that the book has never had, and stricter controls. It returns
+    /// Takes the parts of a config that the book has never had, except a looser control. It returns
     /// the parts that still differ from the book's rules, which only [`ChangeRules`] can set.
     pub fn adopt(&self, actor: &Actor, config: &Config) -> Result<Config> {
-        let first_uses = self.engine.read(|sql| rules::first_uses(sql, config))?;
-        if !first_uses.is_empty() && actor.require(ChangeRules::NEEDS).is_ok() {
+        if let Some(first_uses) = self.first_uses(actor, config)? {
             self.execute(Call::by(actor), &ChangeRules(first_uses))?;
         }
-        let rules = self.engine.read(Rules::read)?.config;
+        self.differing(config)
+    }
+
+    /// Like [`Book::adopt`], but only for dry runs: nothing is stored, and if the config has
+    /// anything new, this handle refuses to keep any later change. Call it once, before any write.
+    pub fn adopt_as_draft(&self, actor: &Actor, config: &Config) -> Result<Config> {
+        if let Some(first_uses) = self.first_uses(actor, config)? {
+            self.execute(Call::by(actor).dry_run(), &ChangeRules(first_uses.clone()))?;
+            self.engine.settings.draft_rules.get_or_init(|| first_uses);
+        }
+        self.differing(config)
+    }
+
+    fn first_uses(&self, actor: &Actor, config: &Config) -> Result<Option<Config>> {
+        let first_uses = self.engine.read(|sql| rules::first_uses(sql, config))?;
+        Ok((!first_uses.is_empty() && actor.require(ChangeRules::NEEDS).is_ok())
+            .then_some(first_uses))
+    }
+
+    fn differing(&self, config: &Config) -> Result<Config> {
+        let rules = Rules::in_force(&self.engine)?.config;
         let mut differing = config.beyond(&rules);
         differing.approvals.retain(|control, is_on| rules.demands(*control) != *is_on);
         Ok(differing)
@@ -157,7 +176,7 @@ impl Book {
 
     /// The book's own units of account, beyond ISO 4217.
     pub fn units(&self) -> Result<Vec<Currency>> {
-        Ok(self.engine.read(Rules::read)?.units)
+        Ok(Rules::in_force(&self.engine)?.units)
     }
 
     /// Builds the read index again from the journal.

@@ -50,7 +50,7 @@ impl Query for GetOutcomes {
             while let Some(Some(name)) = sql.one(next, &values![actor.name(), operation.as_str()], |row| Ok(row.get::<Option<&str>>(0)?.map(Text::from)))? {
                 operation = name;
                 let stored = Scope::of_caller(actor, &operation).answer_to(sql, &self.key, now)?;
-                found.extend(stored.map(|stored| (operation.clone(), stored.outcome)));
+                found.extend(stored.filter(|stored| actor.reaches_all_of(&stored.reach)).map(|stored| (operation.clone(), stored.outcome)));
             }
             let outcome = |(operation, result): (Text, Result<Json, Refusal>)| Outcome { operation, refusal: result.as_ref().err().cloned(), reply: result.ok() };
             Ok(Outcomes { outcomes: found.into_iter().map(outcome).collect() })

@@ -16,10 +16,11 @@ use serde_json::{Value as Json, json};
 
 use self::ProposalState::{Approved, Pending, Rejected, Void, Withdrawn};
 use crate::Result;
+use crate::access::is_still_entitled;
 use crate::book::lifecycle::{Step, Subject, subjects};
 use crate::book::{
     Actor, Authority, Command, Commit, Engine, Identity, Page, Permission, Query, Role, Settings,
-    from_json, not_found, to_json,
+    apply_once, from_json, not_found, to_json,
 };
 use crate::rules::Rules;
 
@@ -69,7 +70,7 @@ pub struct Proposal {
     pub request: Json,
     /// What it would have done when it was proposed.
     pub effect: Json,
-    /// Of the operation, the request and the effect.
+    /// Of the operation, the request, its key and the effect.
     pub digest: String,
     pub proposed_by: Text,
     /// The command's reply, once it is approved.
@@ -102,17 +103,29 @@ pub struct ListProposals {
     pub limit: Option<u32>,
 }
 
+impl Proposal {
+    /// The key that its command is to use up.
+    pub(crate) fn key(&self) -> Option<&str> {
+        self.history.first()?.detail["key"].as_str()
+    }
+}
+
 /// A command's reply and its effect.
 pub(crate) type Done = (Json, Json);
 
-/// Runs a command on someone's authority.
+/// Runs a command on someone's authority. One that needs a key uses up its proposal's, so that
+/// sending it directly under that key, before or after, cannot add a second effect.
 pub(crate) fn carry_out<C: Command>(
     command: &C,
     commit: &mut Commit<'_>,
     by: Authority<'_>,
+    key: Option<&str>,
 ) -> Result<Done> {
     by.actor.require(C::NEEDS).and_then(|()| command.check_form())?;
-    let reply = command.apply(commit, by)?;
+    let reply = match key {
+        Some(key) => apply_once(commit, by, key, command)?,
+        None => command.apply(commit, by)?,
+    };
     let mut stored = json!(reply);
     C::redact(&mut stored);
     Ok((stored, C::effect(&reply)))
@@ -123,14 +136,18 @@ pub(crate) fn carry_out<C: Command>(
 pub(crate) fn propose(
     commit: &mut Commit<'_>,
     actor: &Actor,
-    (operation, request): (&str, &Json),
+    (operation, request, key): (&str, &Json, Option<&str>),
     run: impl FnOnce(&mut Commit<'_>, Authority<'_>) -> Result<Done>,
 ) -> Result<Proposal> {
     check_identity(commit, actor, false)?;
     let (_, effect) =
         commit.rehearse(|commit| run(commit, Authority { actor, approver: Some(actor) }))?;
-    let digest =
-        hex(&Spelling::new("proposal 1").text(operation).json(request).json(&effect).finish());
+    let digest = hex(&Spelling::new("proposal 1")
+        .text(operation)
+        .json(request)
+        .text(key.unwrap_or_default())
+        .json(&effect)
+        .finish());
     for position in commit.sql.all(
         "SELECT position FROM proposal WHERE digest = ?1",
         &values![digest.as_str()],
@@ -149,7 +166,7 @@ pub(crate) fn propose(
         commit,
         actor,
         "made",
-        &json!({"id": id, "operation": operation, "digest": digest}),
+        &json!({"id": id, "operation": operation, "key": key, "digest": digest}),
     )?;
     let [request, effect, proposer] =
         [to_json(request), to_json(&effect), to_json(actor.identity())];
@@ -185,6 +202,11 @@ pub(crate) fn approve(
     if seen_digest.is_some_and(|seen| seen != proposal.digest) {
         return Err(Code::ContentChanged
             .because("the proposal has another digest than the one given; read it again")
+            .into());
+    }
+    if !is_still_entitled(commit, &proposer)? {
+        return Err(Code::WrongState
+            .because("its proposer no longer has a token that may do this; reject it")
             .into());
     }
     let by = Authority { actor: &proposer, approver: Some(approver) };

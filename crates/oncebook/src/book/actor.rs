@@ -127,6 +127,12 @@ impl Actor {
         self.0.accounts.is_empty() || self.0.accounts.iter().any(|prefix| account.is_within(prefix))
     }
 
+    /// Whether it reaches all that a caller does who is limited to `prefixes`, or by none.
+    pub(crate) fn reaches_all_of(&self, prefixes: &[AccountName]) -> bool {
+        self.0.accounts.is_empty()
+            || !prefixes.is_empty() && prefixes.iter().all(|prefix| self.may_touch(prefix))
+    }
+
     /// Says the same whether or not the account exists.
     pub(crate) fn check_account(&self, account: &AccountName) -> Result<(), Refusal> {
         self.may_touch(account)

@@ -164,64 +164,86 @@ impl<'a> Turn<'a> {
         self.engine
     }
 
-    fn settle<C: Command + ?Sized>(
+    pub(crate) fn settle<C: Command + ?Sized>(
         &self,
         commit: &mut Commit<'_>,
         work: impl FnOnce(&mut Commit<'_>) -> Result<C::Reply>,
     ) -> Result<Answer<C::Reply>> {
         commit.check_token(self.call.actor)?;
-        let once = |commit: &mut Commit<'_>| match self.call.key {
-            Some(key) => self.once::<C>(commit, key, work),
+        let settle = |commit: &mut Commit<'_>| match self.call.key {
+            Some(key) => once::<C>(commit, self.call.actor, (key, &self.request), work),
             None => commit.attempt(work).map(Answer::fresh),
         };
-        if self.call.dry_run { commit.rehearse(once) } else { once(commit) }
+        if !self.call.dry_run {
+            return settle(commit);
+        }
+        // A secret that was never stored must not pass for one that works.
+        let mut answer = commit.rehearse(settle)?;
+        if let Ok(reply) = &mut answer.result {
+            let mut shown = json!(reply);
+            C::redact(&mut shown);
+            *reply = from_json(&shown.to_string())?;
+        }
+        Ok(answer)
+    }
+}
+
+/// Runs a command inside another's commit, as if its actor had sent it under `key`.
+pub(crate) fn apply_once<C: Command>(
+    commit: &mut Commit<'_>,
+    by: Authority<'_>,
+    key: &str,
+    command: &C,
+) -> Result<C::Reply> {
+    Ok(once::<C>(commit, by.actor, (key, &json!(command)), |commit| command.apply(commit, by))?
+        .result?)
+}
+
+/// The key is stored in the commit of its effect.
+fn once<C: Command + ?Sized>(
+    commit: &mut Commit<'_>,
+    actor: &Actor,
+    (key, request): (&str, &Json),
+    work: impl FnOnce(&mut Commit<'_>) -> Result<C::Reply>,
+) -> Result<Answer<C::Reply>> {
+    let scope = Scope::of_caller(actor, C::OPERATION);
+    let fingerprint: Fingerprint = Spelling::new("command 1").json(request).finish_short();
+    if let Some(first) = scope.answer_to(&mut commit.sql, key, commit.now)? {
+        let Answer { result, replayed } = first.replay(actor, key, fingerprint, request)?;
+        let result = match result {
+            Ok(reply) => Ok(from_json(&reply.to_string())?),
+            Err(refusal) => Err(refusal),
+        };
+        return Ok(Answer { result, replayed });
     }
 
-    /// The key is stored in the commit of its effect.
-    fn once<C: Command + ?Sized>(
-        &self,
-        commit: &mut Commit<'_>,
-        key: &str,
-        work: impl FnOnce(&mut Commit<'_>) -> Result<C::Reply>,
-    ) -> Result<Answer<C::Reply>> {
-        let scope = Scope::of_caller(self.call.actor, C::OPERATION);
-        let fingerprint: Fingerprint =
-            Spelling::new("command 1").json(&self.request).finish_short();
-        if let Some(first) = scope.answer_to(&mut commit.sql, key, commit.now)? {
-            let Answer { result, replayed } = first.replay(key, fingerprint, &self.request)?;
-            let result = match result {
-                Ok(reply) => Ok(from_json(&reply.to_string())?),
-                Err(refusal) => Err(refusal),
-            };
-            return Ok(Answer { result, replayed });
+    let began_at = commit.position();
+    let result = commit.attempt(work)?;
+    let mut outcome = result.as_ref().map(|reply| json!(reply)).map_err(Refusal::clone);
+    outcome.iter_mut().for_each(C::redact);
+    let (request, reach) = (to_json(request), actor.identity().accounts.clone());
+    match outcome {
+        Ok(reply) if commit.position() > began_at => {
+            let (id, scope_id, reply) =
+                (commit.next_id(&COMMAND)?, commit.scope_id(&scope)?, to_json(&reply));
+            let reach = to_json(&reach);
+            let row = values![
+                id,
+                commit.position(),
+                scope_id,
+                key,
+                &fingerprint[..],
+                request.as_str(),
+                reply.as_str(),
+                reach.as_str()
+            ];
+            commit.append(&Rows::one(&COMMAND, row))?;
         }
-
-        let began_at = commit.position();
-        let result = commit.attempt(work)?;
-        let mut outcome = result.as_ref().map(|reply| json!(reply)).map_err(Refusal::clone);
-        outcome.iter_mut().for_each(C::redact);
-        let request = to_json(&self.request);
-        match outcome {
-            Ok(reply) if commit.position() > began_at => {
-                let (id, scope_id, reply) =
-                    (commit.next_id(&COMMAND)?, commit.scope_id(&scope)?, to_json(&reply));
-                let row = values![
-                    id,
-                    commit.position(),
-                    scope_id,
-                    key,
-                    &fingerprint[..],
-                    request.as_str(),
-                    reply.as_str()
-                ];
-                commit.append(&Rows::one(&COMMAND, row))?;
-            }
-            Err(refusal) if !refusal.code.is_decision() => {}
-            outcome => store_answers(
-                commit,
-                &[(&scope, key, &StoredAnswer { fingerprint, request, outcome })],
-            )?,
-        }
-        Ok(Answer::fresh(result))
+        Err(refusal) if !refusal.code.is_decision() => {}
+        outcome => store_answers(
+            commit,
+            &[(&scope, key, &StoredAnswer { fingerprint, request, outcome, reach })],
+        )?,
     }
+    Ok(Answer::fresh(result))
 }

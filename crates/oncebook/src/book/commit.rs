@@ -93,6 +93,11 @@ impl<'c> Commit<'c> {
         self.write_events()?;
         let mut hash = self.began_at.hash;
         if self.position > self.began_at.position {
+            if self.settings.draft_rules.get().is_some() {
+                return Err(Code::WrongState
+                    .because("with draft rules, only dry runs are made; open the book again")
+                    .into());
+            }
             hash = self.link.seal(self.began_at, self.position, self.now);
             let head = values![self.position, self.now, &hash[..]];
             self.sql.execute("INSERT INTO chain VALUES (?1, ?2, ?3)", &head)?;

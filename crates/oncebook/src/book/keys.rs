@@ -1,9 +1,10 @@
 //! Idempotency keys: their scope, what is stored under them, and what to say when one is reused.
 //!
-//! A key that had an effect is kept with that effect, for ever. An answer without one, such as a
-//! refusal, is kept for a while.
+//! A key that had an effect is kept with that effect, for ever. So is a success that changed
+//! nothing, since a late retry of it might change something. A refusal is kept for a while.
 
 use jiff::{SignedDuration, Timestamp};
+use oncebook_core::account::AccountName;
 use oncebook_core::entry::Fingerprint;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::text::{Text, quoted};
@@ -15,7 +16,7 @@ use super::jobs::Job;
 use super::{Actor, Commit, from_json, to_json};
 use crate::Result;
 
-const ANSWERS_LAST: SignedDuration = SignedDuration::from_hours(30 * 24);
+const REFUSALS_LAST: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 static ANSWER: Table = Table {
     name: "answer",
@@ -26,7 +27,8 @@ static ANSWER: Table = Table {
         ("fingerprint", Bytes),
         ("request", TextType),
         ("outcome", TextType),
-        ("recorded_at", Instant),
+        ("reach", TextType),
+        ("expires_at", Instant),
     ],
 };
 
@@ -34,17 +36,13 @@ pub(crate) static EXPIRE_ANSWERS: Job = Job {
     name: "expire_answers",
     is_due: |sql, now| {
         Ok(sql
-            .number(
-                "SELECT 1 FROM answer WHERE recorded_at <= ?1 LIMIT 1",
-                &values![now - ANSWERS_LAST],
-            )?
+            .number("SELECT 1 FROM answer WHERE expires_at <= ?1 LIMIT 1", &values![now])?
             .is_some())
     },
     step: |commit, _| {
-        let some =
-            "DELETE FROM answer WHERE recorded_at <= ?1 AND recorded_at <= (SELECT max(recorded_at)
-            FROM (SELECT recorded_at FROM answer ORDER BY recorded_at LIMIT 5000) AS oldest)";
-        Ok(commit.sql.execute(some, &values![commit.now - ANSWERS_LAST])?)
+        let some = "DELETE FROM answer WHERE expires_at <= (SELECT max(expires_at)
+            FROM (SELECT expires_at FROM answer WHERE expires_at <= ?1 ORDER BY expires_at LIMIT 5000) AS oldest)";
+        Ok(commit.sql.execute(some, &values![commit.now])?)
     },
 };
 
@@ -71,6 +69,8 @@ pub(crate) struct StoredAnswer {
     /// As JSON, to name the field that differs if the key comes back with other content.
     pub request: String,
     pub outcome: Result<Json, Refusal>,
+    /// The accounts that its caller was limited to. A narrower token of that name is not told it.
+    pub reach: Vec<AccountName>,
 }
 
 impl<T> Answer<T> {
@@ -101,7 +101,7 @@ impl Scope {
         key: &str,
         now: Timestamp,
     ) -> Result<Option<StoredAnswer>> {
-        let find = "SELECT fingerprint, request, reply FROM command
+        let find = "SELECT fingerprint, request, reply, reach FROM command
             WHERE scope_id = (SELECT id FROM scope WHERE caller = ?1 AND operation = ?2) AND key = ?3";
         let done =
             sql.one(find, &values![self.caller.as_str(), self.operation.as_str(), key], |row| {
@@ -109,6 +109,7 @@ impl Scope {
                     fingerprint: row.get(0)?,
                     request: row.text(1)?.into(),
                     outcome: Ok(from_json(row.text(2)?)?),
+                    reach: from_json(row.text(3)?)?,
                 })
             })?;
         match done {
@@ -127,7 +128,7 @@ impl Scope {
         now: Timestamp,
     ) -> Result<Vec<(usize, StoredAnswer)>> {
         let mut answers = Vec::new();
-        let find = "SELECT key, fingerprint, request, outcome, recorded_at FROM answer
+        let find = "SELECT key, fingerprint, request, outcome, expires_at, reach FROM answer
             WHERE caller = ?1 AND operation = ?2 AND key = ANY(?3)";
         let list: Vec<Value<'_>> = keys.iter().copied().map(Value::Text).collect();
         sql.for_each_of(
@@ -137,7 +138,7 @@ impl Scope {
             |row| {
                 if let (Ok(at), true) = (
                     keys.binary_search(&row.text(0)?),
-                    row.get::<Timestamp>(4)? > now - ANSWERS_LAST,
+                    row.get::<Option<Timestamp>>(4)?.is_none_or(|end| end > now),
                 ) {
                     answers.push((
                         at,
@@ -145,6 +146,7 @@ impl Scope {
                             fingerprint: row.get(1)?,
                             request: row.text(2)?.into(),
                             outcome: from_json(row.text(3)?)?,
+                            reach: from_json(row.text(5)?)?,
                         },
                     ));
                 }
@@ -159,10 +161,16 @@ impl StoredAnswer {
     /// What a later request under the same key is told.
     pub fn replay(
         &self,
+        actor: &Actor,
         key: &str,
         fingerprint: Fingerprint,
         request: &impl serde::Serialize,
     ) -> Result<Answer<Json>> {
+        if !actor.reaches_all_of(&self.reach) {
+            return Ok(Answer::fresh(Err(Code::Forbidden.because(
+                "the key was used by a token that reaches other accounts; ask with one that does",
+            ))));
+        }
         if fingerprint == self.fingerprint {
             return Ok(Answer { result: self.outcome.clone(), replayed: true });
         }
@@ -179,11 +187,13 @@ pub(crate) fn store_answers(
     commit: &mut Commit<'_>,
     answers: &[(&Scope, &str, &StoredAnswer)],
 ) -> Result<()> {
-    let outcomes: Vec<String> =
-        answers.iter().map(|(.., stored)| to_json(&stored.outcome)).collect();
+    let texts: Vec<[String; 2]> = answers
+        .iter()
+        .map(|(.., stored)| [to_json(&stored.outcome), to_json(&stored.reach)])
+        .collect();
     let mut rows = Rows::new(&ANSWER);
-    for ((scope, key, StoredAnswer { fingerprint, request, .. }), outcome) in
-        answers.iter().zip(&outcomes)
+    for ((scope, key, stored @ StoredAnswer { fingerprint, request, .. }), [outcome, reach]) in
+        answers.iter().zip(&texts)
     {
         let (caller, operation) = (scope.caller.as_str(), scope.operation.as_str());
         rows.push(values![
@@ -193,7 +203,8 @@ pub(crate) fn store_answers(
             &fingerprint[..],
             request.as_str(),
             outcome.as_str(),
-            commit.now
+            reach.as_str(),
+            stored.outcome.is_err().then(|| commit.now + REFUSALS_LAST)
         ]);
     }
     Ok(commit.sql.upsert(&rows, 3)?)

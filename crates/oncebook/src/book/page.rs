@@ -19,6 +19,10 @@ pub(crate) fn page_size(limit: Option<u32>) -> usize {
     limit.map_or(usize::MAX - 1, |limit| limit.max(1) as usize)
 }
 
+pub(crate) fn foreign_cursor() -> Refusal {
+    Code::Invalid.because("`after` is not a cursor that this list gave; start again without it")
+}
+
 impl Settings {
     /// A cursor is a few numbers, marked as this book's.
     pub(crate) fn cursor(&self, numbers: &[i128]) -> String {
@@ -39,15 +43,7 @@ impl Settings {
                 .try_into()
                 .ok()
         };
-        cursor
-            .map(|cursor| {
-                numbers(cursor).ok_or_else(|| {
-                    Code::Invalid.because(
-                        "`after` is not a cursor that this list gave; start again without it",
-                    )
-                })
-            })
-            .transpose()
+        cursor.map(|cursor| numbers(cursor).ok_or_else(foreign_cursor)).transpose()
     }
 
     /// A page of things that are listed by position. `positions` gives up to a number of them after

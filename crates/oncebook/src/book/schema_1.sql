@@ -61,6 +61,7 @@ CREATE TABLE command (
   fingerprint {bytes} NOT NULL,
   request {text} NOT NULL,
   reply {text} NOT NULL,
+  reach {text} NOT NULL,
   UNIQUE (scope_id, key)
 ) {strict};
 
@@ -98,7 +99,7 @@ CREATE TABLE lifecycle_state (
 ) {strict};
 CREATE INDEX lifecycle_state_by_state ON lifecycle_state (kind, state, subject);
 
--- Not history: the answer to a keyed request that had no effect, such as a refusal. It expires.
+-- Not history: the answer to a keyed request that had no effect. A refusal expires.
 CREATE TABLE answer (
   caller {text} NOT NULL,
   operation {text} NOT NULL,
@@ -106,10 +107,11 @@ CREATE TABLE answer (
   fingerprint {bytes} NOT NULL,
   request {text} NOT NULL,
   outcome {text} NOT NULL,
-  recorded_at {instant} NOT NULL,
+  reach {text} NOT NULL,
+  expires_at {instant},
   PRIMARY KEY (caller, operation, key)
 ) {strict};
-CREATE INDEX answer_by_time ON answer (recorded_at);
+CREATE INDEX answer_by_time ON answer (expires_at);
 
 -- Not history: which process is doing a background job.
 CREATE TABLE lease (

@@ -33,6 +33,8 @@ pub struct Settings {
     pub(super) epoch: String,
     pub(crate) time_zone: TimeZone,
     pub(crate) is_sandbox: bool,
+    /// Rules that only this process works by. With them it can make dry runs, and keep nothing.
+    pub(crate) draft_rules: std::sync::OnceLock<Config>,
 }
 
 impl Settings {
@@ -52,7 +54,12 @@ impl Settings {
                 .because("only a sandbox has a clock that can be set")
                 .into());
         }
-        Ok(Self { epoch: hex(&random::<5>()), time_zone, is_sandbox: options.sandbox })
+        Ok(Self {
+            epoch: hex(&random::<5>()),
+            time_zone,
+            is_sandbox: options.sandbox,
+            draft_rules: Default::default(),
+        })
     }
 
     pub(super) fn read(sql: &mut Transaction<'_>) -> Result<Self> {
@@ -67,6 +74,7 @@ impl Settings {
             epoch: take("epoch")?,
             time_zone: TimeZone::get(&take("time_zone")?).map_err(damaged)?,
             is_sandbox: take("sandbox")? == "yes",
+            draft_rules: Default::default(),
         })
     }
 
@@ -92,6 +100,12 @@ impl Settings {
             return Err(Code::NotASandbox.because("the book exists, and is no sandbox"));
         }
         Ok(())
+    }
+
+    /// The last instant of a day, unless it is beyond all instants.
+    pub(crate) fn end_of(&self, day: Date) -> Option<Timestamp> {
+        let midnight = day.tomorrow().ok()?.to_zoned_datetime(self.time_zone.clone()).ok()?;
+        midnight.timestamp().checked_sub(jiff::SignedDuration::from_micros(1)).ok()
     }
 
     pub(crate) fn time_zone_name(&self) -> &str {

@@ -47,6 +47,7 @@ pub(crate) static COMMAND: Table = Table {
         ("fingerprint", Bytes),
         ("request", Text),
         ("reply", Text),
+        ("reach", Text),
     ],
 };
 

@@ -157,7 +157,7 @@ impl Command for ImportStatement {
     }
 
     fn carry_out(&self, turn: &Turn<'_>) -> Result<Answer<ImportReport>> {
-        let arrival = self.arrive(turn.call.actor, &turn.engine().read(Rules::read)?)?;
+        let arrival = self.arrive(turn.call.actor, &Rules::in_force(turn.engine())?)?;
         turn.plan_and_publish::<Self, _, _>(
             |sql| version_of(sql, &self.source),
             |sql| arrival.judge(sql),

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Account;
+use super::index::{Key, Reader, Term};
 use super::states::Accounts;
 use crate::Result;
 use crate::book::lifecycle::Subject;
@@ -168,7 +169,7 @@ status_command!(
     UnfreezeAccount, "account.unfreeze", "unfrozen", Open
 );
 status_command!(
-    /// Close an account for good. It must have no balance and no open hold.
+    /// Close an account for good. It must have no balance, no open hold and no entry dated ahead.
     CloseAccount, "account.close", "closed", Closed
 );
 
@@ -186,6 +187,13 @@ fn change_status(
                 .because(format!("{name} has a balance or an open hold; empty it first"))
                 .into());
         }
+        if to == Closed && has_later_entries(commit, state.id)? {
+            return Err(Code::AccountNotEmpty
+                .because(format!(
+                    "{name} has entries that are not effective yet; close it once they are"
+                ))
+                .into());
+        }
         if std::mem::replace(&mut state.status, to) != to {
             let position = Subject(&ACCOUNT_LIFECYCLE, state.id)
                 .advance(commit, by.actor, transition, detail)?;
@@ -193,6 +201,13 @@ fn change_status(
         }
         Ok(Account::now(state))
     })
+}
+
+fn has_later_entries(commit: &mut Commit<'_>, account_id: i64) -> Result<bool> {
+    let today = Rules::of(commit)?.business_date(commit.settings, commit.now);
+    let term = Term::account(account_id);
+    let later = Key::end_of_day(term, today)..=Key::last_of(term);
+    Ok(!Reader::new(&mut commit.sql, i64::MAX)?.scan(&mut commit.sql, later, 1)?.is_empty())
 }
 
 fn limits_in(

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry as Slot;
 
 use foldhash::HashMap;
+use jiff::civil::Date;
 use oncebook_core::account::AccountName;
 use oncebook_core::compose::{ExchangeRate, compose, is_exchange_account};
 use oncebook_core::entry::{NewEntry, NewPosting};
@@ -11,6 +12,7 @@ use oncebook_core::posting::{AccountState, Effect, Limits, admit};
 use oncebook_core::refusal::{Code, Refusal};
 use smallvec::SmallVec;
 
+use super::opening::Openings;
 use super::posting::Sender;
 use super::states::{Accounts, no_such_account, unopened};
 use crate::book::Commit;
@@ -35,6 +37,7 @@ pub(super) fn decide(
     sender: &Sender,
     (request, slots): (&NewEntry, &[Option<usize>]),
     effect: Effect,
+    backdated_to: Option<Date>,
 ) -> Result<Admitted> {
     let composed = (!request.is_plain())
         .then(|| spell_out(commit, accounts, rules, sender, request))
@@ -52,6 +55,9 @@ pub(super) fn decide(
             slots
         }
     };
+    if let Some(day) = backdated_to {
+        Openings::of(commit)?.check(entry, day)?;
+    }
     // An account may have been opened since the slots were looked up.
     let find = |accounts: &Accounts| -> Option<SmallVec<[usize; 2]>> {
         entry

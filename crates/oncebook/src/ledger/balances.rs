@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 use super::index::Reader;
 use super::states::{SELECT_STATE, find_account, read_state};
 use crate::Result;
-use crate::book::{Actor, Engine, Page, Permission, Query, Role, known_position, page_size};
+use crate::book::{
+    Actor, Engine, Page, Permission, Query, Role, Settings, known_position, page_size,
+};
 
 /// An account with its balance, which is positive on the account's normal side.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +79,7 @@ impl Query for GetAccount {
             let state = find_account(sql, actor, &self.name)?;
             let known_to =
                 self.known_at.map(|instant| known_position(sql, Some(instant))).transpose()?;
-            Ok(as_of(sql, vec![state], self.effective_on, known_to)?.remove(0))
+            Ok(as_of(sql, &engine.settings, vec![state], self.effective_on, known_to)?.remove(0))
         })
     }
 }
@@ -100,7 +102,10 @@ impl Query for ListAccounts {
             )?;
             let next = (states.len() > size).then(|| states[size - 1].name.to_string());
             states.truncate(size);
-            Ok(Page { items: as_of(sql, states, self.effective_on, known_to)?, next })
+            Ok(Page {
+                items: as_of(sql, &engine.settings, states, self.effective_on, known_to)?,
+                next,
+            })
         })
     }
 }
@@ -166,6 +171,7 @@ pub(super) fn sums(
 
 fn as_of(
     sql: &mut Transaction<'_>,
+    settings: &Settings,
     mut states: Vec<AccountState>,
     effective_on: Option<Date>,
     known_to: Option<i64>,
@@ -173,7 +179,10 @@ fn as_of(
     if effective_on.is_none() && known_to.is_none() {
         return Ok(states.iter().map(Account::now).collect());
     }
-    if let Some(known_to) = known_to {
+    // A hold has no effective date, so a day's holds are those that were open when it ended.
+    let day_ended =
+        effective_on.map(|day| known_position(sql, settings.end_of(day))).transpose()?;
+    if let Some(known_to) = known_to.into_iter().chain(day_ended).min() {
         let then = "SELECT account_id, held_debits, held_credits FROM reservation
             WHERE position <= ?1 AND account_id = ANY(?2) ORDER BY position DESC, id DESC LIMIT 1";
         let ids: Vec<Value<'_>> = states.iter().map(|state| state.id.into()).collect();

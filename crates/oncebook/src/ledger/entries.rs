@@ -192,6 +192,10 @@ impl Entry {
         }
     }
 
+    pub(super) fn posts_to(&self, name: &AccountName) -> bool {
+        self.postings.iter().any(|posting| posting.account == *name)
+    }
+
     pub(super) fn is_visible_to(&self, actor: &Actor) -> bool {
         actor.may_see(self.postings.iter().map(|posting| &posting.account))
     }

@@ -103,7 +103,7 @@ impl Ledger {
             currency: options.read.currency,
             ..Sender::new(Authority::of(actor), Scope::of_source(&options.source, "file"))
         };
-        let rules = self.engine.read(Rules::read)?;
+        let rules = Rules::in_force(&self.engine)?;
         sender.check_approved(&rules)?;
 
         let in_file = |malformed| Error::in_file(path, malformed);

@@ -20,7 +20,8 @@ use super::states::find_account;
 use super::{Entry, entries};
 use crate::Result;
 use crate::book::{
-    Actor, Engine, Page, Permission, Query, Role, Settings, known_position, page_size,
+    Actor, Engine, Page, Permission, Query, Role, Settings, foreign_cursor, known_position,
+    page_size,
 };
 
 const MAX_PER_READ: usize = 1000;
@@ -101,6 +102,8 @@ struct Walk {
     last: Key,
     /// What an earlier page left for this one.
     carried: Option<i128>,
+    /// Ties a cursor to its list, since what it carries is true of no other.
+    mark: i128,
     is_done: bool,
 }
 
@@ -108,13 +111,18 @@ impl Walk {
     fn new(
         sql: &mut Transaction<'_>,
         settings: &Settings,
-        term: Term,
+        (term, has_balance): (Term, bool),
         [from, to]: [Option<Date>; 2],
         known_at: Option<Timestamp>,
         after: Option<&str>,
     ) -> Result<Self> {
+        if from.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err(Code::Invalid.because("the first day is after the last; swap them").into());
+        }
+        let mark = term.number() << 1 | i128::from(has_balance);
         let (known_to, next, carried) = match settings.read_cursor(after)? {
-            Some([known_to, place, carried]) => {
+            Some([_, _, _, of]) if of != mark => return Err(foreign_cursor().into()),
+            Some([known_to, place, carried, _]) => {
                 (known_to as i64, Key::at_place(term, place), Some(carried))
             }
             None => (
@@ -129,6 +137,7 @@ impl Walk {
             next,
             last: Key::end_of_day(term, to.unwrap_or(Date::MAX)),
             carried,
+            mark,
             is_done: false,
         })
     }
@@ -155,8 +164,9 @@ impl Walk {
     }
 
     fn cursor(&self, settings: &Settings, carried: i128) -> Option<String> {
-        (!self.is_done)
-            .then(|| settings.cursor(&[self.known_to.into(), self.next.place(), carried]))
+        (!self.is_done).then(|| {
+            settings.cursor(&[self.known_to.into(), self.next.place(), carried, self.mark])
+        })
     }
 }
 
@@ -179,9 +189,7 @@ impl Query for ListEntries {
                 && pair.is_none_or(|(name, value)| {
                     entry.metadata.get(name).is_some_and(|own| own == value)
                 })
-                && self.account.as_ref().is_none_or(|name| {
-                    entry.postings.iter().any(|posting| posting.account == *name)
-                })
+                && self.account.as_ref().is_none_or(|name| entry.posts_to(name))
         };
         let (settings, size) = (&engine.settings, page_size(self.limit));
         engine.read(|sql| {
@@ -197,7 +205,7 @@ impl Query for ListEntries {
             let mut walk = Walk::new(
                 sql,
                 settings,
-                term,
+                (term, false),
                 [self.from, self.to],
                 self.known_at,
                 self.after.as_deref(),
@@ -228,7 +236,7 @@ impl Query for GetStatement {
             let mut walk = Walk::new(
                 sql,
                 settings,
-                Term::account(account.id),
+                (Term::account(account.id), true),
                 [self.from, self.to],
                 self.known_at,
                 self.after.as_deref(),

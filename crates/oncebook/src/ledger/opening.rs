@@ -1,10 +1,11 @@
 //! Starting from another system's trial balance.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use jiff::civil::Date;
-use oncebook_core::account::AccountType;
+use oncebook_core::account::{AccountName, AccountType};
 use oncebook_core::entry::{NewEntry, NewPosting};
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::text::Text;
@@ -17,7 +18,7 @@ use serde_json::Value as Json;
 
 use super::balances::sums;
 use super::batch::post_one;
-use super::entries::{self, Entry};
+use super::entries::{self, Entry, position_under};
 use super::posting::{Sender, Submission};
 use super::reversal::reversal_of;
 use super::states::Accounts;
@@ -105,20 +106,7 @@ impl Command for OpenBalances {
     }
 
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Entry> {
-        let (scope, mut entry) = (Scope::of_source("", "opening"), self.entry());
-        let scope_id = scope.find(&mut commit.sql)?;
-        let all: Vec<i64> = commit.sql.all(
-            "SELECT position FROM entry WHERE scope_id = ?1",
-            &values![scope_id],
-            |row| row.get(0),
-        )?;
-        let mut standing = Vec::new();
-        for position in &all {
-            standing
-                .extend(reversal_of(&mut commit.sql, *position)?.is_none().then_some(*position));
-        }
-        let standing: Vec<Entry> =
-            entries::load(&mut commit.sql, commit.settings, standing)?.into_values().collect();
+        let (mut entry, (standing, count)) = (self.entry(), standing(commit)?);
         if let Some(same) =
             standing.iter().find(|earlier| earlier.key.starts_with(entry.key.as_str()))
         {
@@ -126,15 +114,76 @@ impl Command for OpenBalances {
         }
         self.check_is_first(commit, &standing)?;
         // The count lets the same balances be opened again after a reversal.
-        entry.key = Text::from(format!("{}-{}", entry.key, all.len()));
-        post_one(
-            commit,
-            &Sender { opens_accounts: true, ..Sender::new(by, scope) },
-            &Submission::new(entry),
-        )
+        entry.key = Text::from(format!("{}-{}", entry.key, count));
+        let sender =
+            Sender { opens_accounts: true, may_precede_opening: true, ..Sender::new(by, scope()) };
+        post_one(commit, &sender, &Submission::new(entry))
+            .and_then(|entry| Openings::forget(commit).map(|()| entry))
     }
 
     fn effect(entry: &Entry) -> Json {
         entry.effect()
+    }
+}
+
+fn scope() -> Scope {
+    Scope::of_source("", "opening")
+}
+
+pub(super) fn is_opening(commit: &mut Commit<'_>, entry: &Entry) -> Result<bool> {
+    Ok(position_under(&mut commit.sql, &scope(), &entry.key)? == Some(entry.position))
+}
+
+/// The opening entries that are not reversed, and how many there have been in all.
+fn standing(commit: &mut Commit<'_>) -> Result<(Vec<Entry>, usize)> {
+    let scope_id = commit.find_scope(&scope())?;
+    let all: Vec<i64> = commit.sql.all(
+        "SELECT position FROM entry WHERE scope_id = ?1",
+        &values![scope_id],
+        |row| row.get(0),
+    )?;
+    let mut standing = Vec::new();
+    for position in &all {
+        standing.extend(reversal_of(&mut commit.sql, *position)?.is_none().then_some(*position));
+    }
+    Ok((
+        entries::load(&mut commit.sql, commit.settings, standing)?.into_values().collect(),
+        all.len(),
+    ))
+}
+
+/// The day of each account's opening balance, which already holds all that happened by then.
+#[derive(Debug, Default)]
+pub(super) struct Openings(HashMap<AccountName, Date>);
+
+impl Openings {
+    pub fn of(commit: &mut Commit<'_>) -> Result<Arc<Self>> {
+        commit.with_cache(|commit, cached: &mut Option<Arc<Self>>| {
+            if let Some(known) = cached {
+                return Ok(known.clone());
+            }
+            let mut days = HashMap::default();
+            for Entry { postings, effective_on, .. } in standing(commit)?.0 {
+                days.extend(postings.into_iter().map(|posting| (posting.account, effective_on)));
+            }
+            days.retain(|name, _| name.account_type() != AccountType::Equity);
+            Ok(cached.insert(Arc::new(Self(days))).clone())
+        })
+    }
+
+    pub fn forget(commit: &mut Commit<'_>) -> Result<()> {
+        commit.with_cache(|_, cached: &mut Option<Arc<Self>>| Ok(_ = cached.take()))
+    }
+
+    pub fn check(&self, entry: &NewEntry, day: Date) -> Result<(), Refusal> {
+        let opened_by_then = |posting: &NewPosting| {
+            self.0.get_key_value(&posting.account).filter(|(_, opened_on)| day <= **opened_on)
+        };
+        match entry.postings.iter().find_map(opened_by_then) {
+            Some((name, opened_on)) => Err(Code::AlreadyOpened.because(format!(
+                "the opening balance of {name} already covers the days through {opened_on}; date a correction later, or close that period first"
+            ))),
+            None => Ok(()),
+        }
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct Sender {
     /// The control that applies if a person posts alone.
     pub control: Control,
     pub opens_accounts: bool,
+    /// Whether its entries may be effective on days that an opening balance covers.
+    pub may_precede_opening: bool,
     /// For an account that is opened by an entry that names no currency.
     pub currency: Option<CurrencyCode>,
 }
@@ -102,6 +104,7 @@ impl Sender {
             scope,
             control: Control::ManualEntries,
             opens_accounts: false,
+            may_precede_opening: false,
             currency: None,
         }
     }
@@ -172,7 +175,7 @@ pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)])
                     repeat(entry, *position, accounts)
                 }
                 (_, Use::Refused(stored)) => {
-                    let answer = stored.replay(&entry.key, *fingerprint, entry)?;
+                    let answer = stored.replay(&sender.actor, &entry.key, *fingerprint, entry)?;
                     Outcome::Refused {
                         refusal: answer.result.expect_err("only refusals are kept apart"),
                         replayed: answer.replayed,
@@ -198,6 +201,7 @@ pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)])
                                     fingerprint: *fingerprint,
                                     request: to_json(entry),
                                     outcome: Err(refusal.clone()),
+                                    reach: sender.actor.identity().accounts.clone(),
                                 }
                                 .into(),
                             );
@@ -261,8 +265,21 @@ impl Context<'_> {
     ) -> Result<Receipt> {
         sender.check_approved(self.rules)?;
         let request = &submission.entry;
-        let Admitted { composed, moves, accounts_opened } =
-            decide(commit, accounts, self.rules, sender, (request, slots), Effect::Post)?;
+        // An adjustment is a correction in plain sight, and today's entries are no old history.
+        let backdated_to = request.effective_on.filter(|day| {
+            *day < self.business_date
+                && Some(*day) > self.closed_through
+                && !sender.may_precede_opening
+        });
+        let Admitted { composed, moves, accounts_opened } = decide(
+            commit,
+            accounts,
+            self.rules,
+            sender,
+            (request, slots),
+            Effect::Post,
+            backdated_to,
+        )?;
         *opened += accounts_opened as u64;
 
         let mut details = submission.details.clone();

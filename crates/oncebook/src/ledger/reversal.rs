@@ -13,6 +13,7 @@ use serde_json::Value as Json;
 
 use super::batch::post_one;
 use super::entries::{self, Details, Entry, position_under};
+use super::opening::{Openings, is_opening};
 use super::posting::{Sender, Submission};
 use crate::Result;
 use crate::book::keys::Scope;
@@ -26,7 +27,8 @@ pub struct ReverseEntry {
     pub id: String,
     #[schemars(length(min = 1))]
     pub reason: String,
-    /// By default the book's business date, or the entry's own date if that is later.
+    /// By default the book's business date, or the entry's own date if that is later. Opening
+    /// balances are reversed on their own date.
     #[serde(default, with = "Strict::<Option<Date>>", skip_serializing_if = "Option::is_none")]
     pub effective_on: Option<Date>,
 }
@@ -65,7 +67,15 @@ impl Command for ReverseEntry {
                 .into());
         }
         let today = Rules::of(commit)?.business_date(commit.settings, commit.now);
-        let effective_on = self.effective_on.unwrap_or(today.max(original.effective_on));
+        let is_opening = is_opening(commit, &original)?;
+        let by_default =
+            if is_opening { original.effective_on } else { today.max(original.effective_on) };
+        let effective_on = self.effective_on.unwrap_or(by_default);
+        if is_opening && effective_on != by_default {
+            return Err(Code::WrongState
+                .because(format!("opening balances are reversed on their own date, {by_default}"))
+                .into());
+        }
         if effective_on < original.effective_on {
             return Err(Code::WrongState
                 .because(format!(
@@ -92,12 +102,17 @@ impl Command for ReverseEntry {
             exchange: original.details.exchange,
             ..Details::default()
         };
-        let sender = Sender { control: Control::Reversals, ..Sender::new(by, scope()) };
+        let sender = Sender {
+            control: Control::Reversals,
+            may_precede_opening: true,
+            ..Sender::new(by, scope())
+        };
         post_one(
             commit,
             &sender,
             &Submission { details: Some(details.into()), ..Submission::new(opposite) },
         )
+        .and_then(|entry| Openings::forget(commit).map(|()| entry))
     }
 
     fn effect(entry: &Entry) -> Json {

@@ -34,6 +34,7 @@ CREATE TABLE entry (
   details {text},
   UNIQUE (scope_id, key)
 ) {strict};
+CREATE INDEX entry_by_booking ON entry (booked_on, position) WHERE booked_on IS NOT NULL;
 
 -- The id is position * 100000 plus the place in the entry, so no second index is needed.
 -- The amount is in minor units, positive for a debit.

@@ -51,7 +51,8 @@ impl Query for GetBusinessDate {
     type Reply = BusinessDate;
 
     fn answer(&self, engine: &Engine, _: &Actor) -> Result<BusinessDate> {
-        let (rules, now) = engine.read(|sql| Ok((Rules::read(sql)?, clock::now(sql)?)))?;
+        let (rules, now) =
+            engine.read(|sql| Ok((Rules::read(sql, &engine.settings)?, clock::now(sql)?)))?;
         let (settings, at) = (&engine.settings, self.at.unwrap_or(now));
         let (date, first) = (check_date(settings.date_at(at))?, rules.business_date(settings, at));
         let business_date = rules.config.calendar.unwrap_or_default().add(first, self.add_days);

@@ -18,7 +18,8 @@ use serde_json::{Value as Json, json};
 
 pub use self::business_date::{BusinessDate, GetBusinessDate};
 use crate::book::{
-    Actor, Authority, Command, Commit, Engine, Permission, Query, Role, from_json, to_json,
+    Actor, Authority, Command, Commit, Engine, Permission, Query, Role, Settings, from_json,
+    to_json,
 };
 use crate::{Error, Result};
 
@@ -89,9 +90,13 @@ impl Rules {
             .expect("a config has a TOML form")
     }
 
-    pub(crate) fn read(sql: &mut Transaction<'_>) -> Result<Self> {
+    pub(crate) fn in_force(engine: &Engine) -> Result<Self> {
+        engine.read(|sql| Self::read(sql, &engine.settings))
+    }
+
+    fn read(sql: &mut Transaction<'_>, settings: &Settings) -> Result<Self> {
         let mut rules = Self::default();
-        for change in changes(sql)? {
+        for change in changes(sql)?.into_iter().chain(settings.draft_rules.get().cloned()) {
             rules.config.apply(change);
             rules.version += 1;
         }
@@ -101,7 +106,9 @@ impl Rules {
     pub(crate) fn of(commit: &mut Commit<'_>) -> Result<Arc<Self>> {
         commit.with_cache(|commit, cached: &mut Option<Arc<Self>>| match cached {
             Some(rules) => Ok(rules.clone()),
-            None => Ok(cached.insert(Arc::new(Self::read(&mut commit.sql)?)).clone()),
+            None => {
+                Ok(cached.insert(Arc::new(Self::read(&mut commit.sql, commit.settings)?)).clone())
+            }
         })
     }
 
@@ -117,17 +124,11 @@ impl Rules {
 }
 
 /// What of `config` the book would take by merely being shown it: the parts that it has never had,
-/// and stricter controls. So an old config, still in use somewhere, undoes nothing.
+/// except a looser control. So an old config, still in use somewhere, undoes nothing.
 pub(crate) fn first_uses(sql: &mut Transaction<'_>, config: &Config) -> Result<Config> {
-    let current = Rules::read(sql)?.config;
     let mut unseen =
         changes(sql)?.iter().fold(config.clone(), |unseen, change| unseen.beyond(change));
-    unseen.approvals = config
-        .approvals
-        .iter()
-        .filter(|(control, is_on)| **is_on && !current.demands(**control))
-        .map(|(control, _)| (*control, true))
-        .collect();
+    unseen.approvals.retain(|_, is_on| *is_on);
     Ok(unseen)
 }
 
@@ -185,6 +186,6 @@ impl Query for GetRules {
     type Reply = Rules;
 
     fn answer(&self, engine: &Engine, _: &Actor) -> Result<Rules> {
-        engine.read(Rules::read)
+        Rules::in_force(engine)
     }
 }

@@ -165,6 +165,25 @@ on_both_stores!(
         );
     }
 
+    fn a_proposed_hold_uses_up_its_key_and_an_old_config_brings_no_control_back(place: &Place) {
+        let (book, clerk, controller) = (shop(place), person("clerk"), person("controller"));
+        let [strict, loose] = [true, false]
+            .map(|is_on| request::<ChangeRules>(json!({"approvals": {"manual_entries": is_on}})));
+        book.adopt(&me(), &strict.0).unwrap();
+        let hold = request::<PlaceHold>(json!(sale("", "5")));
+        let [first, second] = ["a", "b"].map(|key| {
+            book.execute(Call::by(&clerk).key(key), &Propose::from(hold.clone())).unwrap()
+        });
+        let placed = approve(&book, &controller, &first).unwrap().result;
+        approve(&book, &controller, &propose(&book, &clerk, loose).unwrap()).unwrap();
+        assert_eq!(book.adopt(&me(), &strict.0), Ok(strict.0));
+
+        let [again, direct] = ["a", "b"]
+            .map(|key| Some(json!(book.execute(Call::by(&clerk).key(key), &hold).unwrap())));
+        assert_eq!((again, direct), (placed, approve(&book, &controller, &second).unwrap().result));
+        assert_eq!(place.count("hold"), 2);
+    }
+
     fn a_book_can_demand_that_both_names_are_proved(place: &Place) {
         let book = shop(place);
         configure(&book, place, "approvals.personal_tokens = true");

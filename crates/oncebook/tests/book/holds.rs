@@ -49,6 +49,16 @@ on_both_stores!(
         assert_eq!((then[0].available.to_string(), verified(&book)), ("30.00".into(), 1));
     }
 
+    fn a_past_day_counts_only_its_own_holds(place: &Place) {
+        let book = funded(place);
+        set_clock(&book, "2027-01-05T00:00:01Z");
+        hold(&book, "a", withdrawal("", "70"), None).unwrap();
+        let on = |day: &str| {
+            accounts(&book, "liabilities", day.parse().ok(), None)[0].available.to_string()
+        };
+        assert_eq!([on("2027-01-04"), on("2027-01-05")], ["100.00", "30.00"]);
+    }
+
     fn a_hold_needs_a_key_and_a_retry_reserves_nothing_more(place: &Place) {
         let book = funded(place);
         assert_eq!(

@@ -50,6 +50,18 @@ on_both_stores!(
             [income(january, true), income(february, true)],
             [Some("net_income 15.00".into()), None]
         );
+
+        let exported = |from: Date, corrected| -> Vec<String> {
+            let (format, to) = (ExportFormat::Jsonl, Some(from.last_of_month()));
+            let export = Export { format, from: Some(from), to, corrected, ..Export::default() };
+            let text: Vec<u8> = book.export(&me(), export).flat_map(Result::unwrap).collect();
+            serde_json::Deserializer::from_slice(&text)
+                .into_iter::<Entry>()
+                .map(|entry| entry.unwrap().key.into())
+                .collect()
+        };
+        assert_eq!([exported(january, false), exported(february, false)], [["a"], ["b"]]);
+        assert_eq!([exported(january, true), exported(february, true)], [vec!["a", "b"], vec![]]);
     }
 
     fn closed_figures_and_earlier_answers_never_change(place: &Place) {
@@ -119,8 +131,34 @@ on_both_stores!(
         assert_eq!(verified(&books[0]), 1440);
     }
 
+    fn an_account_is_not_closed_before_its_last_entry(place: &Place) {
+        let book = sandbox(place, "2027-01-04T09:00:00Z");
+        book.post(&me(), on("2027-02-01", top_up("in", "9"))).unwrap();
+        book.post(&me(), withdrawal("out", "9")).unwrap();
+        let close = request::<CloseAccount>(json!({"name": "liabilities:wallet"}));
+        assert_eq!(code(book.run(&close)), Code::AccountNotEmpty);
+        set_clock(&book, "2027-02-01T09:00:00Z");
+        book.run(&close).unwrap();
+    }
+
+    fn a_cursor_serves_only_its_own_list(place: &Place) {
+        let book = shop(place);
+        for key in ["a", "b"] {
+            book.post(&me(), sale(key, "1")).unwrap();
+        }
+        let page = |account, after| {
+            book.ask(&GetStatement { after, limit: Some(1), ..GetStatement::of(name(account)) })
+        };
+        let after = page("assets:bank", None).unwrap().lines.next;
+        assert_eq!(code(page("income:sales", after.clone())), Code::Invalid);
+        let list =
+            ListEntries { account: Some(name("assets:bank")), after, ..ListEntries::default() };
+        assert_eq!(code(book.ask(&list)), Code::Invalid);
+    }
+
     fn a_trial_balance_opens_its_accounts_once(place: &Place) {
         let book = book(place);
+
         let file = "Trial balance\nAccount;Debit;Credit\nassets:bank;1.200,00;\nliabilities:loan;;200,00\nassets:petty;-;-\nequity:capital;;1.000,00\nTotal;1.200,00;1.200,00\n";
         let read = |text: &str, day| {
             OpenBalances::from_file(
@@ -143,12 +181,17 @@ on_both_stores!(
             ["assets 1200.00", "liabilities 200.00", "equity 1000.00", "earnings 0.00"]
         );
 
-        book.run(&ReverseEntry {
-            id: opening.id,
-            reason: "Wrong year".into(),
-            effective_on: Some(year_end),
-        })
-        .unwrap();
+        let history = on("2026-12-15", transfer("h", "assets:bank", "equity:capital", "1200"));
+        assert_eq!(code(book.post(&me(), history)), Code::AlreadyOpened);
+        let undo = |effective_on| {
+            book.run(&ReverseEntry {
+                id: opening.id.clone(),
+                reason: "Wrong year".into(),
+                effective_on,
+            })
+        };
+        assert_eq!(code(undo(Some(date(2027, 1, 2)))), Code::WrongState);
+        assert_eq!(undo(None).unwrap().effective_on, year_end);
         book.run(&read(file, date(2025, 12, 31))).unwrap();
         assert_eq!((balance(&book, "assets:bank"), verified(&book)), ("1200.00".into(), 3));
     }

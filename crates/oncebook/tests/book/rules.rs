@@ -23,6 +23,17 @@ on_both_stores!(
         );
     }
 
+    fn a_dry_run_works_by_a_new_config_and_keeps_none_of_it(place: &Place) {
+        let (book, draft) = (shop(place), crate::support::book(place));
+        let toml = "templates.t.postings = [{account = 'assets:bank', debit = '7'}, {account = 'income:sales', credit = 'rest'}]";
+        let (before, entry) =
+            (head(&book), request::<PostEntry>(json!({"key": "k", "template": "t"})));
+        assert!(draft.adopt_as_draft(&me(), &config(place, toml)).unwrap().is_empty());
+        let tried = draft.execute(Call::by(&me()).dry_run(), &entry).unwrap();
+        assert_eq!(tried.postings[0].debit, "7.00".parse().ok());
+        assert_eq!((code(draft.run(&entry)), head(&book)), (Code::WrongState, before));
+    }
+
     fn the_business_date_follows_the_zone_the_cut_off_and_the_calendar(place: &Place) {
         // Each calendar, with instants and the business dates of entries that arrive then.
         let target = [

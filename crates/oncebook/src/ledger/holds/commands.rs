@@ -128,8 +128,15 @@ impl Command for PlaceHold {
             return Err(Code::WrongState.because("the hold would have expired already").into());
         }
         let id = Accounts::using(commit, names, |commit, accounts, slots| {
-            let admitted =
-                decide(commit, accounts, &rules, &sender, (&self.entry, slots), Effect::Reserve)?;
+            let admitted = decide(
+                commit,
+                accounts,
+                &rules,
+                &sender,
+                (&self.entry, slots),
+                Effect::Reserve,
+                None,
+            )?;
             let reserve = |(slot, minor): (usize, i64)| {
                 let account = accounts.change(slot);
                 account.held.change(minor, 1);

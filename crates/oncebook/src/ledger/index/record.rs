@@ -54,6 +54,10 @@ impl Term {
         )
     }
 
+    pub fn number(self) -> i128 {
+        self.0.into()
+    }
+
     pub(super) fn is_account(self) -> bool {
         (1..1 << HASH_BITS).contains(&self.0)
     }
