@@ -120,7 +120,7 @@ pub struct Reading {
 
 impl From<Reading> for ReadOptions {
     fn from(Reading { currency, date_order, decimal_mark, debit_sign, encoding }: Reading) -> Self {
-        Self { currency, date_order, decimal_mark, debit_sign, encoding, units: Vec::new() }
+        Self { currency, date_order, decimal_mark, debit_sign, encoding, ..Self::default() }
     }
 }
 

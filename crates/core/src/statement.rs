@@ -43,6 +43,17 @@ pub struct Line {
 }
 
 impl Statement {
+    pub fn empty(bank_account: Text, currency: Currency) -> Self {
+        Self {
+            bank_account,
+            currency,
+            number: Text::default(),
+            opening: None,
+            closing: None,
+            lines: Vec::new(),
+        }
+    }
+
     /// Says how the lines fail to lead from the opening to the closing balance, if they do.
     pub fn imbalance(&self) -> Option<String> {
         let (opening, closing) = (self.opening?, self.closing?);

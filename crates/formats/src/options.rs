@@ -23,6 +23,9 @@ pub struct ReadOptions {
     /// The book's own units, beyond ISO 4217. The book fills this in.
     #[serde(skip)]
     pub units: Vec<Currency>,
+    /// Stands in for a currency that a table leaves open, where nothing is kept of the reading.
+    #[serde(skip)]
+    pub unknown_currency: Option<Currency>,
 }
 
 /// How to read `03/04/2026`.

@@ -1,9 +1,13 @@
-use oncebook_formats::statements::{self, BankFile};
+use oncebook_formats::statements::{self, BankFile, Format};
 use oncebook_formats::{DateOrder, DebitSign, ReadOptions};
 use proptest::prelude::*;
 
 const CAMT: &str = include_str!("files/statement.xml");
 const MT940: &str = include_str!("files/statement.sta");
+const MT942: &str = include_str!("files/report.sta");
+const OFX: &str = include_str!("files/statement.ofx");
+const BAI2: &str = include_str!("files/statement.bai");
+const NACHA: &str = include_str!("files/entries.ach");
 const CSV: &str = "date,amount,currency,reference,counterparty,description
 2027-01-04,1234.50,EUR,007,Café Example,\"Rent, January\"
 2027-01-15,-3.00,EUR,,,Fee
@@ -110,6 +114,125 @@ fn mt940_gives_signs_dates_and_the_references_in_its_details() {
     }
 }
 
+fn accounts(file: &BankFile) -> Vec<String> {
+    file.statements
+        .iter()
+        .map(|statement| format!("{} {}", statement.bank_account, statement.currency))
+        .collect()
+}
+
+fn failed_controls(text: String) -> Vec<String> {
+    read(text).failed_controls.into_iter().map(|fault| fault.detail).collect()
+}
+
+#[test]
+fn an_advice_is_read_and_is_no_statement() {
+    let advices = [
+        ("BkToCstmrAcctRpt", "Rpt", Format::Camt052),
+        ("BkToCstmrDbtCdtNtfctn", "Ntfctn", Format::Camt054),
+    ];
+    for (message, part, format) in advices {
+        let file =
+            read(CAMT.replace("BkToCstmrStmt", message).replace("Stmt>", &format!("{part}>")));
+        assert_eq!((file.format, lines(&file)), (format, lines(&read(CAMT))));
+        assert!(file.not_importable.is_some() && file.pending.len() == 1);
+    }
+    let file = read(MT942);
+    assert_eq!(lines(&file), ["2027-01-04|1000|INV-7|||Thank you", "2027-01-04|-250||||"]);
+    assert_eq!(accounts(&file), ["37040044/532013000 EUR", "37040044/532013001 EUR"]);
+    assert!(file.not_importable.is_some() && file.has_controls && file.failed_controls.is_empty());
+    assert_eq!(
+        failed_controls(MT942.replace("1EUR2,5", "1EUR2,6")),
+        ["the stated sum is 2.6, but the lines give 2.50"]
+    );
+}
+
+#[test]
+fn ofx_is_read_with_or_without_end_tags_and_escapes() {
+    let file = read(OFX);
+    assert_eq!(
+        lines(&file),
+        [
+            "2027-01-04|123450|INV-7|Example & Sons||Paid in < 30 days",
+            "2027-01-05|-75|0042|Tea & Cake|998877|<b>&amp;</b>"
+        ]
+    );
+    assert_eq!(
+        (accounts(&file), file.not_importable),
+        (vec!["37040044/532013000 EUR".into()], None)
+    );
+    for (from, to) in [("-.75", "-.755"), ("<REFNUM>", "<CORRECTACTION>")] {
+        assert!(read(OFX.replace(from, to)).not_importable.is_some(), "{to}");
+    }
+    assert!(faults(&OFX.replace("1234,5", "1,234.50")).starts_with("f:9: "));
+    assert!(
+        faults(&OFX.replace("<REFNUM>", "<CURRENCY><CURSYM>USD</CURRENCY><REFNUM>"))
+            .contains("USD")
+    );
+    assert!(faults(&OFX[..OFX.find("</BANKTRANLIST>").unwrap()]).contains("cut off"));
+}
+
+#[test]
+fn bai2_continues_any_record_and_keeps_its_text() {
+    let file = read(BAI2);
+    assert_eq!(
+        lines(&file),
+        [
+            "2027-01-04|12500|INV-7|||Paid 1/16,2027, with thanks and regards",
+            "2027-01-04|-300|0042|||",
+            "2027-01-04|-900||||Fee"
+        ]
+    );
+    assert_eq!(accounts(&file), ["5550001 USD", "5550002 JPY"]);
+    assert_eq!(file.statements[0].lines[0].value_on, "2027-01-05".parse().ok());
+    assert!(file.has_controls && file.failed_controls.is_empty() && file.not_importable.is_none());
+    assert_eq!(lines(&read(BAI2.replace("/\n", "/   "))), lines(&file));
+    assert_eq!(accounts(&read(BAI2.replace("5550002,JPY", "5550001,USD"))), ["5550001 USD"]);
+    assert_eq!(
+        failed_controls(BAI2.replace("49,900,3", "49,900,4")),
+        ["the stated count of records is 4, but the lines give 3"]
+    );
+    assert!(read(BAI2.replace("270104,,,2", "270104,,,3")).not_importable.is_some());
+    assert!(faults(&BAI2[..BAI2.find("98,").unwrap()]).contains("cut off"));
+}
+
+#[test]
+fn nacha_is_read_trimmed_or_without_line_breaks() {
+    let unbroken: String = NACHA.lines().map(|record| format!("{record:94}")).collect();
+    for file in [read(NACHA), read(unbroken)] {
+        assert_eq!(
+            lines(&file),
+            [
+                "2027-01-04|12500|PAY-1|Café Example|00123|PAYROLL January",
+                "2027-01-04|-300|DD-2|Example Ltd|00456|Return R01 of 011000010000077"
+            ]
+        );
+        assert!(
+            file.has_controls && file.failed_controls.is_empty() && file.not_importable.is_some()
+        );
+    }
+    assert_eq!(
+        failed_controls(NACHA.replace("622021000021", "622021000031")),
+        ["the stated entry hash is 4200004, but the lines give 4200005"; 2]
+    );
+    assert!(faults(&NACHA[..NACHA.find("\n9").unwrap()]).contains("cut off"));
+}
+
+#[test]
+fn pain002_gives_its_statuses_in_order() {
+    let file = read(
+        "<Document><CstmrPmtStsRpt><OrgnlPmtInfAndSts><PmtInfSts>PART</PmtInfSts>
+        <TxInfAndSts><TxSts>RJCT</TxSts></TxInfAndSts><TxInfAndSts><TxSts>ACSC</TxSts></TxInfAndSts>
+        </OrgnlPmtInfAndSts></CstmrPmtStsRpt></Document>",
+    );
+    let statuses = file.statuses.unwrap();
+    assert_eq!(
+        (statuses.group_status, statuses.batch_statuses.join(" "), statuses.tx_statuses.join(" ")),
+        (None, "PART".into(), "RJCT ACSC".into())
+    );
+    assert!(file.not_importable.is_some());
+}
+
 #[test]
 fn what_is_not_understood_is_never_an_empty_statement() {
     assert!(faults(&CAMT[..CAMT.rfind("<Ntry>").unwrap()]).contains("cut off"));
@@ -122,7 +245,7 @@ fn what_is_not_understood_is_never_an_empty_statement() {
         faults(&CAMT.replace("<Document", "<!DOCTYPE d [<!ENTITY e 'x'>]><Document"))
             .contains("DOCTYPE")
     );
-    assert!(faults("<html></html>").contains("no camt.053"));
+    assert!(faults("<html></html>").contains("no camt statement"));
     assert!(faults("Dear customer,\nyour statement is attached.\n").contains("no header"));
     assert!(faults(" \n").contains("is empty"));
 }
@@ -230,11 +353,11 @@ fn every_bad_line_is_reported_in_one_pass() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(2000))]
+    #![proptest_config(ProptestConfig::with_cases(6000))]
 
     #[test]
     fn no_damage_makes_a_reader_panic(
-        file in prop::sample::select(vec![CAMT, MT940, CSV]),
+        file in prop::sample::select(vec![CAMT, MT940, MT942, OFX, BAI2, NACHA, CSV]),
         edits in prop::collection::vec((any::<prop::sample::Index>(), 0..12_usize, "[-0-9,.:/?<>\"\n\r é€CDR]{0,4}"), 1..6),
     ) {
         let mut bytes = file.as_bytes().to_vec();

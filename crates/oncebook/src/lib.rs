@@ -61,7 +61,7 @@ pub use oncebook_core::refusal::{Code, Refusal};
 pub use oncebook_core::rules::{Config, Control, Unit};
 pub use oncebook_core::template::{Template, TemplatePosting};
 pub use oncebook_core::wire::{parse_date, parse_instant};
-pub use oncebook_formats::statements::Format;
+pub use oncebook_formats::statements::{Format, PaymentStatuses};
 pub use oncebook_formats::{
     DateOrder, DebitSign, DecimalMark, Encoding, Fault, Malformed, ReadOptions, read_text,
 };
@@ -83,7 +83,9 @@ pub use crate::book::{
 };
 pub use crate::breaks::{Break, ListBreaks};
 pub use crate::error::{Error, Result};
-pub use crate::imports::{ImportReport, ImportStatement, Totals};
+pub use crate::imports::{
+    Controls, ImportReport, ImportStatement, InspectedLine, Inspection, Totals, inspect,
+};
 pub use crate::ledger::{
     ACCOUNT_LIFECYCLE, Account, Batch, CaptureHold, CloseAccount, ClosePeriod, ControlTotals,
     Details, Entry, EntryDetail, Export, ExportFormat, FreezeAccount, GetAccount, GetEntry,

@@ -1,3 +1,4 @@
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -7,7 +8,7 @@ use crate::failure::{Outcome, Status};
 use crate::options::{Global, Once, Reading};
 use crate::output::{count, note_unused, warn};
 
-/// Import a bank statement (CSV, camt.053 or MT940), each line once
+/// Import a bank statement (CSV, camt.053, MT940, BAI2 or OFX), each line once
 #[derive(Debug, Args)]
 #[command(after_help = "Example: oncebook import december.xml --source bank")]
 pub struct Import {
@@ -53,10 +54,14 @@ impl Import {
                 write!(out, "; {} left out as not booked", count(*unbooked, "line"))?;
             }
             writeln!(out)?;
-            report.totals.iter().try_for_each(|Totals { currency, credits, debits }| {
-                writeln!(out, "The file has {credits} {currency} in and {debits} out")
-            })
+            say_totals(out, &report.totals)
         })?;
         Ok(Status::clean_if(!quarantined))
     }
+}
+
+pub fn say_totals(out: &mut dyn Write, totals: &[Totals]) -> io::Result<()> {
+    totals.iter().try_for_each(|Totals { currency, credits, debits }| {
+        writeln!(out, "The file has {credits} {currency} in and {debits} out")
+    })
 }

@@ -8,6 +8,7 @@ mod entry;
 mod hold;
 mod import;
 mod init;
+mod inspect;
 mod period;
 mod post;
 mod proposal;
@@ -52,6 +53,7 @@ commands! {
     Report(report::Report),
     Export(report::Export),
     #[command(subcommand)] Period(period::Period),
+    Inspect(inspect::Inspect),
     Import(import::Import),
     Reconcile(reconcile::Reconcile),
     #[command(subcommand)] Breaks(breaks::Breaks),

@@ -1,4 +1,4 @@
-//! ISO 20022 camt.053 statements, in every version.
+//! ISO 20022 camt.053 statements, camt.052 reports and camt.054 notifications, in every version.
 
 use jiff::civil::Date;
 use oncebook_core::calendar::check_date;
@@ -7,13 +7,24 @@ use oncebook_core::money::Currency;
 use oncebook_core::statement::{Line, StatedBalance, Statement, tidy_bank_account};
 use oncebook_core::text::{Text, quoted};
 
-use super::{BankFile, Format, first_reference};
+use super::{ADVICE, BankFile, Format, first_reference};
 use crate::Malformed;
 use crate::fault::Cause;
 use crate::text::one_line;
 use crate::xml::{self, Element};
 
-const STATEMENT: &str = "/BkToCstmrStmt/Stmt";
+/// The format, and the path below its statement, if `path` leads into one.
+fn within_statement(path: &str) -> Option<(Format, &str)> {
+    let (_, message) = path.split_once("/BkToCstmr")?;
+    let (_, below) = message.split_once('/')?;
+    let (name, rest) = below.split_at(below.find('/').unwrap_or(below.len()));
+    match name {
+        "Stmt" => Some((Format::Camt053, rest)),
+        "Rpt" => Some((Format::Camt052, rest)),
+        "Ntfctn" => Some((Format::Camt054, rest)),
+        _ => None,
+    }
+}
 
 /// The texts of a balance or an entry, gathered until it ends. Their order varies.
 #[derive(Default)]
@@ -69,7 +80,11 @@ pub(super) fn read(xml: &str) -> Result<BankFile, Malformed> {
     let (mut file, mut faults) = (BankFile::new(Format::Camt053), Malformed::default());
     let (mut draft, mut found) = (Draft::default(), false);
     xml::walk(xml, |element| {
-        let Some((_, path)) = element.path.split_once(STATEMENT) else { return };
+        let Some((format, path)) = within_statement(element.path) else { return };
+        if format != Format::Camt053 {
+            file.format = format;
+            file.hinder(ADVICE);
+        }
         let step = match path {
             "" => {
                 found = true;
@@ -84,7 +99,7 @@ pub(super) fn read(xml: &str) -> Result<BankFile, Malformed> {
     })?;
     if !found {
         return Err(Malformed::whole_file(
-            "is XML but holds no camt.053 statement; export the bank's end-of-day statement",
+            "is XML but holds no camt statement; export the bank's end-of-day statement",
         ));
     }
     faults.or(file)
@@ -134,7 +149,10 @@ impl Draft {
         (*count, *sum) = (*count + 1, *sum + i128::from(amount_minor.abs()));
         match entry.figure.code.as_str() {
             "BOOK" | "" => self.lines.push((currency, entry.into_line(line, amount_minor)?)),
-            _ => file.unbooked += 1,
+            _ => {
+                file.unbooked += 1;
+                file.pending.push((currency, amount_minor));
+            }
         }
         Ok(())
     }
@@ -185,6 +203,7 @@ impl Draft {
                 "TtlNtries/TtlNetNtryAmt" | "TtlNtries/TtlNetNtry/Amt" => net,
                 _ => continue,
             };
+            file.has_controls = true;
             // Some banks sign their sums, and give the net as the sum of all entries.
             let stated = number(text.trim_start_matches('-'));
             if stated != Some(computed) && !(path == "TtlNtries/Sum" && stated == Some(net)) {

@@ -1,5 +1,7 @@
 //! SWIFT MT940 statements, with or without their envelope.
 
+use std::iter::Peekable;
+
 use jiff::civil::Date;
 use oncebook_core::decimal::Decimal;
 use oncebook_core::money::Currency;
@@ -22,10 +24,10 @@ const TAGS: &[&str] = &[
 /// In free text these are no tags but the minutes of a time that was wrapped, as in `16` `:20:37`.
 const MINUTE_LIKE: &[&str] = &["20", "21", "25", "28"];
 
-struct Field<'a> {
-    line: u64,
-    tag: &'a str,
-    first: &'a str,
+pub(super) struct Field<'a> {
+    pub line: u64,
+    pub tag: &'a str,
+    pub first: &'a str,
     continued: Vec<&'a str>,
 }
 
@@ -55,18 +57,22 @@ fn tagged(line: &str) -> Option<(&str, &str)> {
     line.strip_prefix(':')?.split_once(':').filter(|(tag, _)| TAGS.contains(tag))
 }
 
-fn fields(text: &str) -> impl Iterator<Item = Field<'_>> {
+pub(super) fn fields(text: &str) -> impl Iterator<Item = Field<'_>> {
     let mut lines = numbered_lines(text).peekable();
     let mut among_lines = false;
     std::iter::from_fn(move || {
         let (line, (tag, first)) =
             lines.find_map(|(number, line)| Some((number, tagged(line)?)))?;
         among_lines = tag == "61" || among_lines && matches!(tag, "86" | "NS");
-        let continues = |(_, line): &(u64, &str)| {
+        let mut continued = Vec::new();
+        while let Some((_, line)) = lines.next_if(|(_, line)| {
             tagged(line).is_none_or(|(tag, _)| among_lines && MINUTE_LIKE.contains(&tag))
-        };
-        let continued =
-            std::iter::from_fn(|| lines.next_if(continues)).map(|(_, line)| line).collect();
+        }) {
+            // An interim report can end with a line, and then only this mark tells.
+            let ends_message = line.trim_end() == "-" || line.starts_with("-}");
+            among_lines &= !ends_message;
+            continued.extend((!ends_message).then_some(line));
+        }
         Some(Field { line, tag, first, continued })
     })
 }
@@ -80,7 +86,7 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
     while let Some(field) = fields.next() {
         if matches!(field.tag, "34F" | "90C" | "90D") {
             return Err(Malformed::whole_file(
-                "is an interim report (MT942), not a statement; import the day's MT940",
+                "has an interim report (MT942) among its statements; export them apart",
             ));
         }
         let starts_anew = matches!(field.tag, "20" | "25" | "25P" | "60F" | "60M");
@@ -99,12 +105,9 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
                 draft.spoiled = draft.opening.is_none();
             }
             ("61", Some((currency, _))) => {
-                let mut notes = Vec::new();
-                while let Some(note) = fields.next_if(|next| matches!(next.tag, "86" | "NS")) {
-                    notes.push(note.first);
-                    notes.extend(note.continued);
-                }
-                draft.lines.extend(faults.note(field.line, movement(&field, &notes, currency)));
+                draft
+                    .lines
+                    .extend(faults.note(field.line, movement(&field, &mut fields, currency)));
             }
             ("62F" | "62M", Some(opening)) => {
                 if let Some(closing) = faults.note(field.line, balance(field.first)) {
@@ -177,7 +180,16 @@ fn balance(field: &str) -> Result<(Currency, StatedBalance), Cause> {
 
 /// `2701040104DR12,50NTRFINV-7//BANKREF`: value date, entry date, mark, funds code, amount, type,
 /// the customer's reference and the bank's.
-fn movement(field: &Field<'_>, notes: &[&str], currency: Currency) -> Result<Line, Cause> {
+pub(super) fn movement<'a>(
+    field: &Field<'a>,
+    following: &mut Peekable<impl Iterator<Item = Field<'a>>>,
+    currency: Currency,
+) -> Result<Line, Cause> {
+    let mut notes = Vec::new();
+    while let Some(note) = following.next_if(|next| matches!(next.tag, "86" | "NS")) {
+        notes.push(note.first);
+        notes.extend(note.continued);
+    }
     let parts = (|| {
         let (value_on, rest) = field.first.trim().split_at_checked(6)?;
         let value_on = date(value_on)?;
@@ -205,7 +217,7 @@ fn movement(field: &Field<'_>, notes: &[&str], currency: Currency) -> Result<Lin
     let (ours, banks) = references.split_once("//").unwrap_or((references, ""));
     // Some banks pad the reference to its 16 places and go on with a name.
     let ours = ours.trim().split("  ").next().unwrap_or_default();
-    let mut details = Details::read(notes);
+    let mut details = Details::read(&notes);
     // These words only point into the details, one character is filler, and an IBAN here is the
     // other party's.
     let is_pointer = ["EREF", "KREF", "MARF", "PREF"].contains(&ours.trim_end_matches('+'));
@@ -229,7 +241,7 @@ fn movement(field: &Field<'_>, notes: &[&str], currency: Currency) -> Result<Lin
 }
 
 /// The amount at the start of `text`, and what follows it.
-fn amount(text: &str) -> Option<(Decimal, &str)> {
+pub(super) fn amount(text: &str) -> Option<(Decimal, &str)> {
     let end =
         text.find(|letter: char| !letter.is_ascii_digit() && letter != ',').unwrap_or(text.len());
     let (whole, fraction) = text[..end].split_once(',').unwrap_or((&text[..end], ""));

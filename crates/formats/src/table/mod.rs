@@ -39,6 +39,7 @@ pub(crate) struct Table {
     pub header: Header,
     currency: Option<Currency>,
     units: Vec<Currency>,
+    unknown_currency: Option<Currency>,
     date_order: Convention<DateOrder>,
     decimal_mark: Convention<DecimalMark>,
 }
@@ -79,6 +80,7 @@ impl Table {
         Ok(Self {
             shape,
             header: Header::find(head, shape)?,
+            unknown_currency: options.unknown_currency,
             currency: options
                 .currency
                 .map(|code| code.resolve(&options.units))
@@ -241,9 +243,12 @@ impl<'a> Row<'a> {
         let cell = self.required(column)?;
         let (amount, sign) = amounts::read(cell, &table.decimal_mark, has_thousandths)?;
         if sign.is_empty() {
-            return Ok((amount, currency));
+            return Ok((amount, currency.or(table.unknown_currency)));
         }
         match currency.or(amounts::currency_of_sign(sign)) {
+            None if sign == "$" && table.unknown_currency.is_some() => {
+                Ok((amount, table.unknown_currency))
+            }
             Some(currency) if currency.is_written_as(sign) => Ok((amount, Some(currency))),
             Some(currency) => Err(format!(
                 "{} is not an amount of {currency}; correct it or the currency",

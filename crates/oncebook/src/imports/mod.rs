@@ -3,15 +3,14 @@
 //! A file counts wholly or not at all. One that contradicts itself or its source is quarantined:
 //! its bytes are kept, and none of its lines is.
 
+mod inspection;
 mod plan;
 pub(crate) mod stored;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
-use oncebook_core::decimal::Decimal;
-use oncebook_core::money::{Currency, CurrencyCode};
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::spelling::{Hash, Spelling, hex};
 use oncebook_core::statement::same_bank_account;
@@ -23,6 +22,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+pub use self::inspection::{Controls, InspectedLine, Inspection, Totals, inspect};
 pub(crate) use self::plan::BankAccounts;
 use self::plan::{Addition, plan};
 use self::stored::IMPORT_FILE;
@@ -34,7 +34,7 @@ pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
 
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
-/// Import a bank statement in CSV, camt.053 or MT940, each line once.
+/// Import a bank statement in CSV, camt.053, MT940, BAI2 or OFX, each line once.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ImportStatement {
@@ -70,15 +70,6 @@ pub struct ImportReport {
     pub reasons: Vec<Fault>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Totals {
-    pub currency: CurrencyCode,
-    /// Money in.
-    pub credits: Decimal,
-    /// Money out.
-    pub debits: Decimal,
-}
-
 /// A file that has been read, and not yet compared with its source.
 struct Arrival<'a> {
     actor: &'a Actor,
@@ -105,29 +96,26 @@ enum Verdict<'a> {
 
 impl ImportStatement {
     pub fn from_file(source: &str, path: &Path, options: ReadOptions) -> Result<Self> {
-        let read = || -> Result<Vec<u8>, Malformed> {
-            let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
-            // A pipe has no length, so its limit shows only in reading.
-            if file.metadata()?.len() > MAX_FILE_BYTES
-                || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES
-            {
-                return Err(Malformed::whole_file(format!(
-                    "is larger than {} MiB; export a shorter period",
-                    MAX_FILE_BYTES >> 20
-                )));
-            }
-            Ok(bytes)
-        };
-        let content = read().map_err(|malformed| Error::in_file(path, malformed))?;
+        let content = read_file(path).map_err(|malformed| Error::in_file(path, malformed))?;
         Ok(Self { source: source.into(), name: path.display().to_string(), options, content })
     }
 
     fn arrive<'a>(&'a self, actor: &'a Actor, rules: &Rules) -> Result<Arrival<'a>> {
         let (path, bytes) =
             (Path::new(if self.name.is_empty() { "file" } else { &self.name }), &self.content[..]);
-        let options = ReadOptions { units: rules.units.clone(), ..self.options.clone() };
+        let options = ReadOptions {
+            units: rules.units.clone(),
+            unknown_currency: None,
+            ..self.options.clone()
+        };
         let file = statements::read(bytes, &options)
             .map_err(|malformed| Error::in_file(path, malformed))?;
+        if let Some(cause) = &file.not_importable {
+            return Err(Error::in_file(
+                path,
+                Malformed::whole_file(format!("cannot be imported: {cause}")),
+            ));
+        }
         let name = path.file_name().unwrap_or_default().to_string_lossy().into();
         Ok(Arrival {
             actor,
@@ -164,6 +152,20 @@ impl Command for ImportStatement {
             |commit, verdict| arrival.publish(commit, &verdict),
         )
     }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>, Malformed> {
+    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+    // A pipe has no length, so its limit shows only in reading.
+    if file.metadata()?.len() > MAX_FILE_BYTES
+        || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES
+    {
+        return Err(Malformed::whole_file(format!(
+            "is larger than {} MiB; export a shorter period",
+            MAX_FILE_BYTES >> 20
+        )));
+    }
+    Ok(bytes)
 }
 
 fn serialize_hash<S: serde::Serializer>(content: &[u8], out: S) -> Result<S::Ok, S::Error> {
@@ -209,7 +211,7 @@ impl Arrival<'_> {
             repeats: self.lines(),
             corrections: 0,
             unbooked,
-            totals: self.totals(),
+            totals: inspection::totals(&self.file, &[]),
             unused_columns: self.file.unused_columns.clone(),
             quarantined: false,
             reasons: Vec::new(),
@@ -236,23 +238,6 @@ impl Arrival<'_> {
             }
         }
         Ok(report)
-    }
-
-    fn totals(&self) -> Vec<Totals> {
-        let mut sums: BTreeMap<Currency, [i128; 2]> = BTreeMap::new();
-        for statement in &self.file.statements {
-            let sums = sums.entry(statement.currency).or_default();
-            statement.lines.iter().for_each(|line| {
-                sums[usize::from(line.amount_minor < 0)] += i128::from(line.amount_minor.abs())
-            });
-        }
-        sums.into_iter()
-            .map(|(currency, [credits, debits])| Totals {
-                currency: currency.code,
-                credits: currency.amount(credits),
-                debits: currency.amount(debits),
-            })
-            .collect()
     }
 
     /// Tells apart two readings of the same bytes, as other options give.

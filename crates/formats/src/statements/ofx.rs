@@ -1,0 +1,202 @@
+//! OFX and QFX, versions 1 and 2. Version 1 is SGML, whose leaves need no end tag, and many files
+//! that claim version 2 are no better. So one lenient scanner reads both.
+
+use std::borrow::Cow;
+
+use jiff::civil::Date;
+use oncebook_core::calendar::check_date;
+use oncebook_core::decimal::Decimal;
+use oncebook_core::money::Currency;
+use oncebook_core::statement::{Line, Statement, tidy_bank_account};
+use oncebook_core::text::{Text, quoted};
+
+use super::{BankFile, Format, first_reference};
+use crate::Malformed;
+use crate::fault::Cause;
+use crate::text::{LineCounter, one_line};
+
+#[derive(Default)]
+struct Draft<'a> {
+    currency: &'a str,
+    bank: &'a str,
+    account: &'a str,
+    lines: Vec<(Decimal, Line)>,
+}
+
+/// The leaves of a `STMTTRN`.
+struct Transaction<'a> {
+    line: u64,
+    leaves: Vec<(&'a str, &'a str)>,
+}
+
+pub(super) fn recognises(head: &str) -> bool {
+    let head = head.trim_start();
+    head.starts_with("OFXHEADER") || head.starts_with('<') && head.contains("<OFX>")
+}
+
+/// Each tag, with where it starts and the text that follows it.
+fn tags(text: &str) -> impl Iterator<Item = (usize, &str, &str)> {
+    // A bare `<` in a memo starts no tag, as no name and `>` follow it.
+    let next_tag = move |from: usize| {
+        memchr::memchr_iter(b'<', &text.as_bytes()[from..]).map(|at| from + at).find_map(|start| {
+            let rest = &text.as_bytes()[start + 1..];
+            let is_of_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"./_ ".contains(byte);
+            let length = rest.iter().take(64).take_while(|byte| is_of_name(byte)).count();
+            let starts_well =
+                rest.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'/');
+            (starts_well && rest.get(length) == Some(&b'>')).then_some((start, start + length + 2))
+        })
+    };
+    let mut next = next_tag(0);
+    std::iter::from_fn(move || {
+        let (start, end) = next?;
+        let verbatim = text[end..].trim_start().starts_with("<![CDATA[");
+        let after =
+            if verbatim { text[end..].find("]]>").map_or(text.len(), |at| end + at) } else { end };
+        next = next_tag(after);
+        let value = &text[end..next.map_or(text.len(), |(start, _)| start)];
+        Some((start, &text[start + 1..end - 1], value.trim()))
+    })
+}
+
+pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
+    let (mut file, mut faults) = (BankFile::new(Format::Ofx), Malformed::default());
+    let (mut draft, mut transaction) = (None::<Draft<'_>>, None::<Transaction<'_>>);
+    let (mut lines, mut counted, mut is_whole) = (LineCounter::default(), 0, false);
+    for (start, tag, value) in tags(text) {
+        let ends_statement = matches!(tag, "/STMTRS" | "/CCSTMTRS" | "/INVSTMTRS" | "/OFX");
+        let starts_statement = matches!(tag, "STMTRS" | "CCSTMTRS" | "INVSTMTRS");
+        if !ends_statement
+            && !starts_statement
+            && !matches!(tag, "STMTTRN" | "/STMTTRN" | "/BANKTRANLIST")
+        {
+            match (&mut transaction, &mut draft, tag) {
+                (_, _, "CORRECTACTION") => {
+                    file.hinder("it corrects earlier transactions; export the whole period anew")
+                }
+                (_, _, "INVTRAN") => {
+                    file.hinder("it holds trades, which are not read; export the cash account")
+                }
+                (_, _, "STMTTRNP") => file.unbooked += 1,
+                (Some(_), ..) if tag.starts_with('/') => {}
+                (Some(transaction), ..) => transaction.leaves.push((tag, value)),
+                (_, Some(draft), "CURDEF") => draft.currency = value,
+                (_, Some(draft), "BANKID") => draft.bank = value,
+                (_, Some(draft), "ACCTID") => draft.account = value,
+                _ => {}
+            }
+            continue;
+        }
+        lines.pass(&text.as_bytes()[std::mem::replace(&mut counted, start)..start]);
+        match (transaction.take(), &mut draft) {
+            (Some(ended), Some(draft)) => {
+                draft.lines.extend(faults.note(ended.line, ended.read(draft.currency)))
+            }
+            (Some(stray), None) => {
+                faults.add(stray.line, "the transaction is in no statement; export the file again")
+            }
+            (None, _) => {}
+        }
+        if let Some(ended) = draft.take_if(|_| ends_statement || starts_statement) {
+            faults.note(lines.line(), ended.finish(&mut file));
+        }
+        draft = draft.or(starts_statement.then(Draft::default));
+        transaction = (tag == "STMTTRN")
+            .then(|| Transaction { line: lines.line(), leaves: Vec::with_capacity(8) });
+        is_whole = tag == "/OFX";
+    }
+    match (is_whole, file.statements.is_empty() && faults.count == 0) {
+        (false, _) => Err(Malformed::whole_file("is cut off before </OFX>; export it again")),
+        (_, true) => Err(Malformed::whole_file("is OFX but holds no statement; export it again")),
+        _ => faults.or(file),
+    }
+}
+
+impl Draft<'_> {
+    fn finish(self, file: &mut BankFile) -> Result<(), Cause> {
+        let mut currency: Currency = self.currency.parse()?;
+        let finest = self.lines.iter().map(|(amount, _)| amount.normalized().1).max();
+        if let Some(decimals) = finest.filter(|finest| *finest > currency.decimals()) {
+            file.hinder(&format!("it has amounts with more decimals than {currency} has"));
+            currency = Currency::new(currency.code, decimals)
+                .ok_or("an amount has too many decimals; export the file again")?;
+        }
+        let line = |(amount, line)| Ok(Line { amount_minor: currency.to_minor(amount)?, ..line });
+        let name = if self.bank.is_empty() {
+            self.account.into()
+        } else {
+            format!("{}/{}", self.bank, self.account)
+        };
+        // The ledger balance is that of the moment of download, so it closes nothing.
+        file.statements.push(Statement {
+            lines: self.lines.into_iter().map(line).collect::<Result<_, Cause>>()?,
+            ..Statement::empty(tidy_bank_account(&one_line(&name), currency), currency)
+        });
+        Ok(())
+    }
+}
+
+impl Transaction<'_> {
+    fn leaf(&self, wanted: &str) -> Option<&str> {
+        self.leaves.iter().find(|(tag, _)| *tag == wanted).map(|(_, value)| *value)
+    }
+
+    fn text(&self, tag: &str) -> Text {
+        one_line(&unescaped(self.leaf(tag).unwrap_or_default()))
+    }
+
+    fn read(&self, currency: &str) -> Result<(Decimal, Line), Cause> {
+        // With ORIGCURRENCY the amount has been converted. With CURRENCY it has not.
+        if let Some(other) =
+            self.leaf("CURRENCY").and(self.leaf("CURSYM")).filter(|other| *other != currency)
+        {
+            return Err(format!(
+                "the amount is in {}, not in its statement's currency; export another format",
+                quoted(other)
+            )
+            .into());
+        }
+        let stated = self.leaf("TRNAMT").unwrap_or_default();
+        let amount = amount(stated)
+            .ok_or_else(|| format!("{} is not an amount; export the file again", quoted(stated)))?;
+        let line = Line {
+            file_line: self.line,
+            booked_on: date(self.leaf("DTPOSTED").unwrap_or_default())?,
+            value_on: self.leaf("DTAVAIL").filter(|day| !day.is_empty()).map(date).transpose()?,
+            reference: first_reference([
+                self.text("REFNUM").as_str(),
+                self.text("CHECKNUM").as_str(),
+            ]),
+            bank_reference: self.text("FITID"),
+            counterparty: self.text("NAME"),
+            counterparty_account: self.text("ACCTID"),
+            description: self.text("MEMO"),
+            ..Line::default()
+        };
+        Ok((amount, line))
+    }
+}
+
+/// A point or a comma starts the decimals, and nothing groups thousands.
+fn amount(text: &str) -> Option<Decimal> {
+    let size = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (whole, fraction) = size.split_once(['.', ',']).unwrap_or((size, ""));
+    Decimal::from_digits(whole, fraction)
+        .map(|size| if text.starts_with('-') { -size } else { size })
+}
+
+/// The day as the bank wrote it, whatever time and zone follow.
+fn date(text: &str) -> Result<Date, Cause> {
+    let day = text.get(..8).and_then(|day| day.parse().ok());
+    Ok(check_date(
+        day.ok_or_else(|| format!("{} is not a date; export the file again", quoted(text)))?,
+    )?)
+}
+
+/// Text with a bare `&` was never escaped, and stays as it is.
+fn unescaped(value: &str) -> Cow<'_, str> {
+    match value.strip_prefix("<![CDATA[").and_then(|inner| inner.strip_suffix("]]>")) {
+        Some(verbatim) => verbatim.into(),
+        None => quick_xml::escape::unescape(value).unwrap_or(value.into()),
+    }
+}
