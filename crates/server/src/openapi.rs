@@ -95,7 +95,7 @@ impl Document {
             "info": {
                 "title": "Oncebook",
                 "version": env!("CARGO_PKG_VERSION"),
-                "description": "Amounts are decimal strings. A token reaches one book. Retry a write under the same key until it is answered with anything but 408, 409, 429 or 5xx.",
+                "description": "Amounts are decimal strings. A token reaches one book. Retry a write under the same key until it is answered with anything but 401, 403, 408, 409, 429 or 5xx.",
             },
             "security": [{"token": []}],
             "paths": self.paths,
