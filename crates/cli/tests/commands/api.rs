@@ -149,7 +149,9 @@ on_both_stores!(
     }
 
     fn past_a_limit_the_answer_is_a_quick_413_or_429(place: &Place) {
-        let (admin, server) = (shop(place), Server::start(place, ""));
+        let other = place.another();
+        let (admin, neighbour) = (shop(place), shop(&other));
+        let server = Server::start_beside(place, &other);
         let client = server.client(&admin);
         let metadata: serde_json::Map<_, _> =
             (0..51).map(|n| (n.to_string(), json!("v"))).collect();
@@ -182,6 +184,9 @@ on_both_stores!(
             links.iter().filter(|link| link.peek(&mut [0]).is_ok()).count() == 16
         });
         assert_eq!(client.get("/v1/reports/roll-up").status, 200, "reads go on meanwhile");
+        let elsewhere =
+            server.client(&neighbour).post("/v1/entries/batch", "", &json!({"entries": []}));
+        assert_eq!(elsewhere.status, 200, "so do another book's writes");
         drop(lock);
         let heads = links
             .iter_mut()

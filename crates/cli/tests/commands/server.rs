@@ -69,6 +69,13 @@ impl Server {
         Self { url, process }
     }
 
+    pub fn start_beside(place: &Place, other: &Place) -> Self {
+        Self::start(
+            place,
+            &format!("--also {}", if place.is_postgres() { &other.schema } else { &other.db }),
+        )
+    }
+
     pub fn client(&self, token: &str) -> Client {
         let agent = ureq::Agent::config_builder()
             .http_status_as_error(false)

@@ -9,10 +9,7 @@ on_both_stores!(
     fn a_token_reaches_only_its_own_book_and_ends_at_once(place: &Place) {
         let other = place.another();
         let tokens = [shop(place), shop(&other)];
-        let server = Server::start(
-            place,
-            &format!("--also {}", if place.is_postgres() { &other.schema } else { &other.db }),
-        );
+        let server = Server::start_beside(place, &other);
         let [first, second] = tokens.map(|token| server.client(&token));
         let id = first.post(ENTRIES, "k", &sale("1")).body["id"].take();
         assert_eq!(second.post(ENTRIES, "k", &sale("2")).status, 201);
