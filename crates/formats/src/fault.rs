@@ -78,6 +78,12 @@ impl fmt::Display for Malformed {
 
 impl std::error::Error for Malformed {}
 
+impl From<Vec<Fault>> for Malformed {
+    fn from(faults: Vec<Fault>) -> Self {
+        Self { count: faults.len() as u64, faults }
+    }
+}
+
 impl From<std::io::Error> for Malformed {
     fn from(error: std::io::Error) -> Self {
         Self::whole_file(format!("cannot be read: {error}"))

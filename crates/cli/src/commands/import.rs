@@ -31,10 +31,7 @@ impl Import {
         let ImportReport { new, repeats, corrections, unbooked, quarantined, reasons, .. } =
             &report;
         if *quarantined {
-            warn(
-                Malformed { faults: reasons.clone(), count: reasons.len() as u64 }
-                    .describe(&file.display().to_string()),
-            );
+            warn(Malformed::from(reasons.clone()).describe(&file.display().to_string()));
         }
         note_unused(&report.unused_columns);
         global.show(&report, |out| {

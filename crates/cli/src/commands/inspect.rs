@@ -25,8 +25,7 @@ impl Inspect {
         let found = oncebook::inspect(&self.file, &self.reading.into(), self.lines)?;
         let Inspection { format, entries, controls, failed_controls, lines, .. } = &found;
         if *controls == Controls::Mismatch {
-            let failed =
-                Malformed { faults: failed_controls.clone(), count: failed_controls.len() as u64 };
+            let failed = Malformed::from(failed_controls.clone());
             warn(failed.describe(&self.file.display().to_string()));
         }
         note_unused(&found.unused_columns);

@@ -21,7 +21,7 @@ pub use self::secret::{Secret, SecretHash};
 use crate::Result;
 use crate::book::{
     Actor, Authority, Command, Commit, Engine, Identity, Page, Permission, Query, Role, Settings,
-    clock, from_json, not_found, to_json,
+    clock, from_json, not_found, positions_in, to_json,
 };
 use crate::rules::Rules;
 
@@ -251,26 +251,12 @@ impl Query for ListTokens {
     type Reply = Page<Token>;
 
     fn answer(&self, engine: &Engine, _: &Actor) -> Result<Page<Token>> {
-        let positions = |sql: &mut Transaction<'_>, after: i64, limit: i64| {
-            Ok(sql.all(
-                "SELECT position FROM token WHERE position > ?1 ORDER BY position LIMIT ?2",
-                &values![after, limit],
-                |row| row.get(0),
-            )?)
-        };
         let load = |sql: &mut Transaction<'_>, position: i64| {
             Ok(read(sql, &engine.settings, "position = ?1", position.into())?
                 .pop()
                 .map(|(_, token)| token))
         };
-        engine.read(|sql| {
-            engine.settings.page_by_position(
-                sql,
-                (self.after.as_deref(), self.limit),
-                positions,
-                load,
-            )
-        })
+        engine.read_page((self.after.as_deref(), self.limit), positions_in(&TOKEN), load)
     }
 }
 

@@ -272,14 +272,7 @@ impl Query for ListProposals {
                 .filter(|(_, proposer)| may_see(actor, proposer))
                 .map(|(proposal, _)| proposal))
         };
-        engine.read(|sql| {
-            engine.settings.page_by_position(
-                sql,
-                (self.after.as_deref(), self.limit),
-                positions,
-                load,
-            )
-        })
+        engine.read_page((self.after.as_deref(), self.limit), positions, load)
     }
 }
 

@@ -7,7 +7,9 @@ use oncebook_store::{Rows, Transaction, values};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AUDIT, Actor, Authority, Commit, Engine, Page, Permission, Query, Role, from_json};
+use super::{
+    AUDIT, Actor, Authority, Commit, Engine, Page, Permission, Query, Role, from_json, positions_in,
+};
 use crate::Result;
 
 /// List the audit log, oldest first.
@@ -56,13 +58,6 @@ impl Query for ListAudit {
     type Reply = Page<AuditRecord>;
 
     fn answer(&self, engine: &Engine, _: &Actor) -> Result<Self::Reply> {
-        let positions = |sql: &mut Transaction<'_>, after: i64, limit: i64| {
-            Ok(sql.all(
-                "SELECT position FROM audit WHERE position > ?1 ORDER BY position LIMIT ?2",
-                &values![after, limit],
-                |row| row.get(0),
-            )?)
-        };
         let record = "SELECT e.recorded_at, e.kind, a.name, a.authenticated, a.login, l.approved_by, e.data
             FROM audit l LEFT JOIN event e ON e.position = l.position LEFT JOIN actor a ON a.id = e.actor_id WHERE l.position = ?1";
         let load = |sql: &mut Transaction<'_>, position: i64| {
@@ -79,13 +74,6 @@ impl Query for ListAudit {
                 })
             })?)
         };
-        engine.read(|sql| {
-            engine.settings.page_by_position(
-                sql,
-                (self.after.as_deref(), self.limit),
-                positions,
-                load,
-            )
-        })
+        engine.read_page((self.after.as_deref(), self.limit), positions_in(&AUDIT), load)
     }
 }

@@ -265,6 +265,25 @@ impl<'c> Commit<'c> {
         Ok(id)
     }
 
+    /// What `read` gives, read once until it is forgotten or another process has written.
+    pub(crate) fn remembered<T: Any + Send + Clone>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(known) =
+            self.memory.caches.get(&TypeId::of::<T>()).and_then(|known| known.downcast_ref::<T>())
+        {
+            return Ok(known.clone());
+        }
+        let value = read(self)?;
+        self.memory.caches.insert(TypeId::of::<T>(), Box::new(value.clone()));
+        Ok(value)
+    }
+
+    pub(crate) fn forget<T: Any>(&mut self) {
+        self.memory.caches.remove(&TypeId::of::<T>());
+    }
+
     /// Lends a capability its own part of the writer's memory, which starts empty whenever another
     /// process has written.
     pub(crate) fn with_cache<C: Any + Send + Default, T>(

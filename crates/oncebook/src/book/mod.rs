@@ -38,7 +38,7 @@ pub(crate) use self::commit::Commit;
 pub(crate) use self::engine::{Engine, Schema, known_position};
 pub use self::keys::Answer;
 pub use self::page::Page;
-pub(crate) use self::page::{foreign_cursor, page_size};
+pub(crate) use self::page::{foreign_cursor, page_size, positions_in};
 pub use self::queue::Pending;
 pub(crate) use self::queue::Queue;
 pub use self::settings::BookOptions;

@@ -1,10 +1,11 @@
 //! Lists that come in pages.
 
 use oncebook_core::refusal::{Code, Refusal};
+use oncebook_store::{Table, Transaction, values};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Settings;
+use super::{Engine, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[schemars(rename = "{T}Page")]
@@ -63,5 +64,30 @@ impl Settings {
         let items =
             positions.into_iter().filter_map(|position| load(context, position).transpose());
         Ok(Page { items: items.collect::<crate::Result<_>>()?, next })
+    }
+}
+
+impl Engine {
+    /// [`Settings::page_by_position`], on one snapshot.
+    pub(crate) fn read_page<T>(
+        &self,
+        asked: (Option<&str>, Option<u32>),
+        positions: impl FnOnce(&mut Transaction<'_>, i64, i64) -> crate::Result<Vec<i64>>,
+        load: impl FnMut(&mut Transaction<'_>, i64) -> crate::Result<Option<T>>,
+    ) -> crate::Result<Page<T>> {
+        self.read(|sql| self.settings.page_by_position(sql, asked, positions, load))
+    }
+}
+
+/// For listing every row of a table.
+pub(crate) fn positions_in(
+    table: &'static Table,
+) -> impl FnOnce(&mut Transaction<'_>, i64, i64) -> crate::Result<Vec<i64>> {
+    |sql, after, limit| {
+        let next = format!(
+            "SELECT position FROM {} WHERE position > ?1 ORDER BY position LIMIT ?2",
+            table.name
+        );
+        Ok(sql.all(&next, &values![after, limit], |row| row.get(0))?)
     }
 }

@@ -117,8 +117,7 @@ impl Command for OpenBalances {
         entry.key = Text::from(format!("{}-{}", entry.key, count));
         let sender =
             Sender { opens_accounts: true, may_precede_opening: true, ..Sender::new(by, scope()) };
-        post_one(commit, &sender, &Submission::new(entry))
-            .and_then(|entry| Openings::forget(commit).map(|()| entry))
+        post_one(commit, &sender, &Submission::new(entry)).inspect(|_| Openings::forget(commit))
     }
 
     fn effect(entry: &Entry) -> Json {
@@ -158,21 +157,18 @@ pub(super) struct Openings(HashMap<AccountName, Date>);
 
 impl Openings {
     pub fn of(commit: &mut Commit<'_>) -> Result<Arc<Self>> {
-        commit.with_cache(|commit, cached: &mut Option<Arc<Self>>| {
-            if let Some(known) = cached {
-                return Ok(known.clone());
-            }
+        commit.remembered(|commit| {
             let mut days = HashMap::default();
             for Entry { postings, effective_on, .. } in standing(commit)?.0 {
                 days.extend(postings.into_iter().map(|posting| (posting.account, effective_on)));
             }
             days.retain(|name, _| name.account_type() != AccountType::Equity);
-            Ok(cached.insert(Arc::new(Self(days))).clone())
+            Ok(Arc::new(Self(days)))
         })
     }
 
-    pub fn forget(commit: &mut Commit<'_>) -> Result<()> {
-        commit.with_cache(|_, cached: &mut Option<Arc<Self>>| Ok(_ = cached.take()))
+    pub fn forget(commit: &mut Commit<'_>) {
+        commit.forget::<Arc<Self>>();
     }
 
     pub fn check(&self, entry: &NewEntry, day: Date) -> Result<(), Refusal> {

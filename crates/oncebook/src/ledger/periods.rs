@@ -48,8 +48,8 @@ pub struct ListPeriods {
 }
 
 /// `None` until it has been read.
-#[derive(Default)]
-struct ClosedThrough(Option<Option<Date>>);
+#[derive(Clone, Copy, Debug)]
+struct ClosedThrough(Option<Date>);
 
 impl Command for ClosePeriod {
     const OPERATION: &'static str = "period.close";
@@ -87,7 +87,7 @@ impl Command for ClosePeriod {
             &PERIOD_CLOSE,
             values![position, ends_on, commit.now, period.digest.as_str()],
         ))?;
-        commit.with_cache(|_, cached: &mut ClosedThrough| Ok(cached.0.take()))?;
+        commit.forget::<ClosedThrough>();
         Ok(period)
     }
 
@@ -120,15 +120,11 @@ impl Query for ListPeriods {
 }
 
 pub(super) fn closed_through(commit: &mut Commit<'_>) -> Result<Option<Date>> {
-    commit.with_cache(|commit, cached: &mut ClosedThrough| match cached.0 {
-        Some(known) => Ok(known),
-        None => Ok(*cached.0.insert(
-            commit
-                .sql
-                .one("SELECT max(ends_on) FROM period_close", &[], |row| row.get(0))?
-                .flatten(),
-        )),
-    })
+    let last = "SELECT max(ends_on) FROM period_close";
+    let ClosedThrough(day) = commit.remembered(|commit| {
+        Ok(ClosedThrough(commit.sql.one(last, &[], |row| row.get(0))?.flatten()))
+    })?;
+    Ok(day)
 }
 
 /// The position of the close that fixed the figures of `day`, if there was one by `known_to`.

@@ -84,6 +84,7 @@ impl Command for ReverseEntry {
                 ))
                 .into());
         }
+
         let opposite = NewEntry {
             key: original.position.to_string().into(),
             effective_on: Some(effective_on),
@@ -107,12 +108,15 @@ impl Command for ReverseEntry {
             may_precede_opening: true,
             ..Sender::new(by, scope())
         };
-        post_one(
+        let reversal = post_one(
             commit,
             &sender,
             &Submission { details: Some(details.into()), ..Submission::new(opposite) },
-        )
-        .and_then(|entry| Openings::forget(commit).map(|()| entry))
+        )?;
+        if is_opening {
+            Openings::forget(commit);
+        }
+        Ok(reversal)
     }
 
     fn effect(entry: &Entry) -> Json {

@@ -61,10 +61,7 @@ pub fn read_config(path: &Path) -> Result<Config> {
     )
     .map_err(|malformed| Error::in_file(path, malformed))?;
     let fault = |line, detail: &str| {
-        Error::in_file(
-            path,
-            Malformed { faults: vec![Fault { line, detail: detail.into() }], count: 1 },
-        )
+        Error::in_file(path, Malformed::from(vec![Fault { line, detail: detail.into() }]))
     };
     let config: Config = toml::from_str(&text).map_err(|error| {
         fault(
@@ -104,12 +101,7 @@ impl Rules {
     }
 
     pub(crate) fn of(commit: &mut Commit<'_>) -> Result<Arc<Self>> {
-        commit.with_cache(|commit, cached: &mut Option<Arc<Self>>| match cached {
-            Some(rules) => Ok(rules.clone()),
-            None => {
-                Ok(cached.insert(Arc::new(Self::read(&mut commit.sql, commit.settings)?)).clone())
-            }
-        })
+        commit.remembered(|commit| Self::read(&mut commit.sql, commit.settings).map(Arc::new))
     }
 
     /// Refuses what a person does alone where `control` asks for two.
@@ -156,7 +148,7 @@ pub(crate) fn set(
     let (position, config) =
         (commit.audit(by, "rules.changed", &change)?, to_json(&change.changed));
     commit.append(&Rows::one(&RULE_CHANGE, values![change.version, position, config.as_str()]))?;
-    commit.with_cache(|_, cached: &mut Option<Arc<Rules>>| Ok(cached.take()))?;
+    commit.forget::<Arc<Rules>>();
     Ok(change)
 }
 

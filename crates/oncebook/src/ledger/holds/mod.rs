@@ -122,14 +122,7 @@ impl Query for ListHolds {
         let load = |sql: &mut Transaction<'_>, position| {
             Ok(load(sql, &engine.settings, position)?.filter(|hold| hold.is_visible_to(actor)))
         };
-        engine.read(|sql| {
-            engine.settings.page_by_position(
-                sql,
-                (self.after.as_deref(), self.limit),
-                positions,
-                load,
-            )
-        })
+        engine.read_page((self.after.as_deref(), self.limit), positions, load)
     }
 }
 
