@@ -47,7 +47,7 @@ pub struct ListPeriods {
     pub limit: Option<u32>,
 }
 
-/// `None` until it has been read.
+/// `None` until a period has been closed.
 #[derive(Clone, Copy, Debug)]
 struct ClosedThrough(Option<Date>);
 
