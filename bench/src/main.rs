@@ -2,7 +2,9 @@
 
 #![allow(clippy::float_arithmetic, reason = "these are timings, not money")]
 
+mod bank_files;
 mod callers;
+mod formats;
 mod http;
 mod journal;
 mod post;
@@ -36,6 +38,7 @@ enum Benchmark {
     Callers(callers::Callers),
     Http(http::Http),
     Reconcile(reconcile::Reconcile),
+    Formats(formats::Formats),
 }
 
 fn main() -> Result {
@@ -47,6 +50,7 @@ fn main() -> Result {
         Benchmark::Post(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Callers(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Http(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Formats(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
     }
 }

@@ -6,8 +6,8 @@ use clap::Args;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use oncebook::{
-    Actor, Config, CurrencyCode, DateOrder, DebitSign, DecimalMark, Encoding, Location,
-    ReadOptions, parse_date, parse_instant,
+    Actor, Columns, Config, ControlTotals, CurrencyCode, DateOrder, DebitSign, Decimal,
+    DecimalMark, Encoding, Location, ReadOptions, Rounding, parse_date, parse_instant,
 };
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
@@ -29,7 +29,7 @@ pub struct Global {
     /// The book's schema in PostgreSQL [env: ONCEBOOK_BOOK] [default: oncebook]
     #[arg(long, global = true, value_name = "NAME")]
     book: Option<String>,
-    /// Units, templates, the calendar and approvals [default: oncebook.toml, if there is one]
+    /// Units, templates, the calendar, approvals and profiles [default: oncebook.toml, if there is one]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The person who is acting, unless ONCEBOOK_TOKEN says who [default: the system user]
@@ -59,9 +59,13 @@ impl Global {
         Ok(self.actor.as_deref().map_or_else(Actor::system_user, Actor::person)?)
     }
 
+    pub fn config_path(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new("oncebook.toml"))
+    }
+
     pub fn config(&self) -> Outcome<Option<Config>> {
-        let usual = Some(Path::new("oncebook.toml")).filter(|path| path.exists());
-        Ok(self.config.as_deref().or(usual).map(oncebook::read_config).transpose()?)
+        let path = Some(self.config_path()).filter(|path| self.config.is_some() || path.exists());
+        Ok(path.map(oncebook::read_config).transpose()?)
     }
 }
 
@@ -101,6 +105,15 @@ pub struct Span {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Reading the file")]
 pub struct Reading {
+    /// A profile of the config, or stripe, paypal, adyen or revolut
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Where a table has what, by header or number, as in date=Posted,amount=4
+    #[arg(long, value_name = "NAME=COLUMN,…")]
+    columns: Option<Columns>,
+    /// The sheet of a workbook, if several hold a table
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
     /// The currency of amounts whose row names none
     #[arg(long, value_name = "CODE")]
     currency: Option<CurrencyCode>,
@@ -110,17 +123,62 @@ pub struct Reading {
     /// How to read 1,234 and 1.234, if no other amount in the file shows it
     #[arg(long, value_name = "point|comma", value_parser = named::<DecimalMark>)]
     decimal_mark: Option<DecimalMark>,
-    /// How a statement's debit column writes money out, if it has both signs
+    /// How a statement writes money out, if its debit column has both signs or it is a card's
     #[arg(long, value_name = "positive|negative", value_parser = named::<DebitSign>)]
     debit_sign: Option<DebitSign>,
+    /// Round amounts that have more decimals than their currency
+    #[arg(long, value_name = "half-up|half-even", value_parser = named::<Rounding>)]
+    round: Option<Rounding>,
     /// The file's encoding, such as windows-1252 [default: detected]
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
 }
 
 impl From<Reading> for ReadOptions {
-    fn from(Reading { currency, date_order, decimal_mark, debit_sign, encoding }: Reading) -> Self {
-        Self { currency, date_order, decimal_mark, debit_sign, encoding, ..Self::default() }
+    fn from(reading: Reading) -> Self {
+        let Reading {
+            profile,
+            columns,
+            sheet,
+            currency,
+            date_order,
+            decimal_mark,
+            debit_sign,
+            round,
+            encoding,
+        } = reading;
+        Self {
+            profile,
+            columns,
+            sheet,
+            currency,
+            date_order,
+            decimal_mark,
+            debit_sign,
+            round,
+            encoding,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Control totals")]
+pub struct Expecting {
+    /// How many entries or booked lines the file must have
+    #[arg(long, value_name = "N")]
+    expect_count: Option<u64>,
+    /// What its debits must add up to; in a statement, money in less money out
+    #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true)]
+    expect_sum: Option<Decimal>,
+    /// What the digits of its references must add up to, in the last ten places
+    #[arg(long, value_name = "N")]
+    expect_hash: Option<u64>,
+}
+
+impl From<Expecting> for ControlTotals {
+    fn from(Expecting { expect_count, expect_sum, expect_hash }: Expecting) -> Self {
+        Self { count: expect_count, sum: expect_sum, hash: expect_hash }
     }
 }
 

@@ -65,6 +65,13 @@ pub fn record(out: &mut dyn Write, reply: &impl Serialize) -> io::Result<()> {
             ("postings" | "remaining", Some(rows)) => {
                 tables.push((name, &["account", ">debit", ">credit", "currency"][..], rows))
             }
+            ("statements", Some(rows)) => {
+                let fields = &[
+                    "member", "account", "currency", "status", "number", "first_on", "last_on",
+                    ">opening", ">closing",
+                ];
+                tables.push((name, &fields[..], rows))
+            }
             ("history", Some(rows)) => tables.push((name, &["at", "transition", "by"][..], rows)),
             _ => writeln!(out, "{name:width$}  {}", cell(value))?,
         }

@@ -24,6 +24,17 @@ pub struct Decimal {
     scale: u8,
 }
 
+/// Where a half goes.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rounding {
+    /// Away from zero, as in a spreadsheet.
+    HalfUp,
+    HalfEven,
+}
+
 impl Decimal {
     pub const ZERO: Self = Self { units: 0, scale: 0 };
 
@@ -64,6 +75,17 @@ impl Decimal {
         }
         let (units, own_scale) = self.normalized();
         units.checked_mul(10_i128.checked_pow(scale.checked_sub(own_scale)?.into())?)
+    }
+
+    /// With at most `scale` decimals.
+    pub fn rounded(self, scale: u8, rounding: Rounding) -> Self {
+        let Some(excess) = self.scale.checked_sub(scale) else { return self };
+        let (size, one) = (self.units.abs(), 10_i128.pow(excess.into()));
+        let size = match rounding {
+            Rounding::HalfUp => (size + one / 2) / one,
+            Rounding::HalfEven => divide_half_even(size, one),
+        };
+        Self { units: size * self.units.signum(), scale }
     }
 
     /// The product of two numbers that are not negative, in units of 10^-`scale`, rounded half to
@@ -221,6 +243,16 @@ mod tests {
     fn a_half_rounds_to_even() {
         let cents = |a: &str| a.parse::<Decimal>().unwrap().times("0.5".parse().unwrap(), 2);
         assert_eq!(["0.01", "0.03", "0.05", "0.051", "7"].map(cents), [0, 2, 2, 3, 350].map(Some));
+    }
+
+    #[test]
+    fn rounding_is_alike_on_both_sides_of_zero() {
+        let cents = |text: &str, how| text.parse::<Decimal>().unwrap().rounded(2, how).to_string();
+        assert_eq!(
+            ["0.125", "-0.125", "7"].map(|n| cents(n, Rounding::HalfUp)),
+            ["0.13", "-0.13", "7"]
+        );
+        assert_eq!(["0.125", "-0.135"].map(|n| cents(n, Rounding::HalfEven)), ["0.12", "-0.14"]);
     }
 
     proptest! {

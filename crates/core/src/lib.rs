@@ -4,8 +4,11 @@
 //! returns a decision; the caller reads before it and writes after it.
 
 pub mod account;
+pub mod advice;
 pub mod calendar;
 pub mod compose;
+pub mod continuity;
+pub mod controls;
 pub mod decimal;
 pub mod entry;
 pub mod lifecycle;
@@ -13,8 +16,10 @@ pub mod matching;
 pub mod money;
 pub mod overlap;
 pub mod posting;
+pub mod reading;
 pub mod reference;
 pub mod refusal;
+pub mod revision;
 pub mod rules;
 pub mod shares;
 pub mod spelling;

@@ -100,6 +100,11 @@ impl Currency {
         CurrencyCode::new(code)?.iso()
     }
 
+    /// Stands in where a file names none. `XXX` is ISO 4217's code for no currency.
+    pub fn unknown() -> Self {
+        Self { code: CurrencyCode::new("XXX").expect("it is a code"), decimals: 2 }
+    }
+
     pub fn code(&self) -> &str {
         self.code.as_str()
     }

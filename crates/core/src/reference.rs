@@ -1,6 +1,7 @@
 //! When two references are the same.
 
 use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use crate::text::Text;
 
@@ -17,9 +18,24 @@ const PLACEHOLDERS: &[&str] =
 /// assert_eq!(comparable("NOTPROVIDED"), None);
 /// ```
 pub fn comparable(reference: &str) -> Option<Text> {
-    let plain = letters_and_digits(reference);
-    let blank = plain.bytes().all(|byte| byte == b'0') || PLACEHOLDERS.contains(&plain.as_str());
-    (!blank).then_some(plain)
+    identifies(reference).then(|| letters_and_digits(reference))
+}
+
+/// Whether it is a reference at all, and no placeholder.
+pub fn identifies(reference: &str) -> bool {
+    // No placeholder has such a digit, and most references do.
+    reference.bytes().any(|byte| matches!(byte, b'1'..=b'9')) || {
+        let plain = letters_and_digits(reference);
+        !plain.bytes().all(|byte| byte == b'0') && !PLACEHOLDERS.contains(&plain.as_str())
+    }
+}
+
+/// The words of `text`, in lower case and without accents.
+pub fn plain_words(text: &str) -> Vec<Text> {
+    let bare = text.nfkd().filter(|letter| !is_combining_mark(*letter));
+    let bare: String = bare.flat_map(char::to_lowercase).collect();
+    let words = bare.split(|letter: char| !letter.is_alphanumeric());
+    words.filter(|word| !word.is_empty()).map(Text::from).collect()
 }
 
 /// Only the letters and digits of `text`, in lower case.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::calendar::Calendar;
 use crate::decimal::MAX_DECIMALS;
 use crate::money::{Currency, CurrencyCode};
+use crate::reading::ReadOptions;
 use crate::refusal::{Code, Refusal};
 use crate::template::Template;
 use crate::text::{check_name, quoted};
@@ -22,6 +23,26 @@ pub struct Config {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calendar: Option<Calendar>,
     pub approvals: BTreeMap<Control, bool>,
+    /// Ways to read files, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub profiles: BTreeMap<String, Profile>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, Source>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Profile(#[serde(deserialize_with = "crate::wire::only_object")] pub ReadOptions);
+
+/// How one feed's files are imported.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, remote = "Source")]
+pub struct Source {
+    /// For the files that name no profile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    /// The feed has no statements, so the booked lines of its advices count.
+    pub only_advices: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -30,7 +51,7 @@ pub struct Unit {
     pub decimals: u8,
 }
 
-crate::serde_as_object!(Unit);
+crate::serde_as_object!(Unit, Source);
 
 /// Something that a book can make subject to a second person's approval.
 #[derive(
@@ -60,6 +81,13 @@ impl Config {
                 return Err(Code::Invalid.because(detail));
             }
         }
+        for (name, Profile(options)) in &self.profiles {
+            check_name("a profile's name", name).and_then(|()| options.check_form())?;
+        }
+        for (name, source) in &self.sources {
+            let mut names = source.profile.iter().chain([name]);
+            names.try_for_each(|name| check_name("a source's or a profile's name", name))?;
+        }
         self.templates.iter().try_for_each(|(name, template)| {
             check_name("a template's name", name)?;
             template.check().map_err(|refusal| {
@@ -75,6 +103,15 @@ impl Config {
 
     pub fn currencies(&self) -> Vec<Currency> {
         self.units.iter().filter_map(|(code, unit)| Currency::new(*code, unit.decimals)).collect()
+    }
+
+    /// `options` with this config's units, and with what its profile of that name says.
+    pub fn complete(&self, options: &ReadOptions) -> ReadOptions {
+        let options = ReadOptions { units: self.currencies(), ..options.clone() };
+        match options.profile.as_ref().and_then(|name| self.profiles.get(name)) {
+            Some(Profile(saved)) => ReadOptions { profile: None, ..options }.or(saved),
+            None => options,
+        }
     }
 
     /// The parts of this that `other` does not already say.
@@ -93,6 +130,8 @@ impl Config {
             templates: beyond(&self.templates, &other.templates),
             calendar: self.calendar.clone().filter(|_| self.calendar != other.calendar),
             approvals: beyond(&self.approvals, &other.approvals),
+            profiles: beyond(&self.profiles, &other.profiles),
+            sources: beyond(&self.sources, &other.sources),
         }
     }
 
@@ -110,5 +149,7 @@ impl Config {
         self.templates.extend(change.templates);
         self.calendar = change.calendar.or(self.calendar.take());
         self.approvals.extend(change.approvals);
+        self.profiles.extend(change.profiles);
+        self.sources.extend(change.sources);
     }
 }

@@ -1,22 +1,73 @@
 //! A bank statement, in the one form that every format is read into.
 
+use jiff::Timestamp;
 use jiff::civil::Date;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::money::Currency;
+use crate::decimal::Decimal;
+use crate::money::{Currency, CurrencyCode};
+use crate::spelling::Spelling;
 use crate::text::Text;
 
-/// The booked lines of one bank account in one currency.
+/// The lines of one bank account in one currency, all of one status.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Statement {
-    /// The account as the file names it. Empty for a table.
+    /// The file within an archive.
+    pub member: Text,
+    pub format: Format,
+    /// The account as the file names it. Empty for a table without such a column.
     pub bank_account: Text,
     pub currency: Currency,
-    /// The bank's sequence number, which many banks leave constant.
+    /// The bank's sequence number, which many banks leave constant. A page follows a slash.
     pub number: Text,
+    /// When the bank made it.
+    pub issued_at: Option<Timestamp>,
+    pub status: Status,
+    /// Its lines add detail to those of a statement, and do not count themselves.
+    pub is_advice: bool,
+    /// It says that it replaces the earlier report of its day.
+    pub is_correction: bool,
     pub opening: Option<StatedBalance>,
     pub closing: Option<StatedBalance>,
     pub lines: Vec<Line>,
 }
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// Delimited text, whatever its separator.
+    Csv,
+    Xlsx,
+    Jsonl,
+    Parquet,
+    Camt052,
+    Camt053,
+    Camt054,
+    Mt940,
+    Mt942,
+    Bai2,
+    Ofx,
+    Nacha,
+    Pain002,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Booked,
+    Pending,
+    /// Rejected, declined or canceled.
+    Failed,
+    /// It is given for information, and moves no money.
+    Info,
+}
+
+crate::display_as_serialized!(Format, Status);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StatedBalance {
@@ -27,31 +78,155 @@ pub struct StatedBalance {
 /// One movement. Empty text means that the bank gave none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Line {
-    /// The line of the file on which it starts.
+    /// The line or row of the file on which it starts.
     pub file_line: u64,
     pub booked_on: Date,
     pub value_on: Option<Date>,
     /// Positive for money in.
     pub amount_minor: i64,
-    /// What the account holder would know it by, such as the end-to-end id.
+    /// It undoes an earlier line. The amount already has the sign of what moved.
+    pub is_reversal: bool,
+    /// The one of its references that the account holder would know it by.
     pub reference: Text,
+    pub end_to_end_id: Text,
     /// The bank's own id, which is neither unique nor stable.
     pub bank_reference: Text,
     pub counterparty: Text,
     pub counterparty_account: Text,
     pub description: Text,
+    pub details: Option<Box<Details>>,
+}
+
+/// What only some lines have.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Details {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub creditor_reference: Text,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub mandate_id: Text,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub check_number: Text,
+    /// The bank's id for the payment that this line returns, refunds or corrects.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub original_reference: Text,
+    /// A code such as `AC04`, `R01` or, in a notification of change, `C01`.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub return_reason: Text,
+    /// What the bank or the processor charged for it, in the line's currency. Negative if refunded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charges: Option<Decimal>,
+    /// The amount before charges, in a payment processor's report.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gross: Option<Decimal>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub batch_id: Text,
+    /// How many payments the bank says that the line holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_size: Option<u64>,
+    /// The payments of a batch. They need not add up to the line's amount.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub batch: Vec<BatchItem>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct BatchItem {
+    pub amount: Option<Decimal>,
+    pub currency: Option<CurrencyCode>,
+    pub reference: Text,
+    pub end_to_end_id: Text,
+    pub counterparty: Text,
+    pub counterparty_account: Text,
+    pub description: Text,
+    pub return_reason: Text,
+}
+
+impl Format {
+    pub fn is_table(self) -> bool {
+        matches!(self, Self::Csv | Self::Xlsx | Self::Jsonl | Self::Parquet)
+    }
+
+    /// A table says the same however it is saved.
+    pub fn family(self) -> Self {
+        if self.is_table() { Self::Csv } else { self }
+    }
+
+    /// Whether a statement repeats whatever such a file says has moved.
+    pub fn is_advice(self) -> bool {
+        matches!(self, Self::Camt052 | Self::Camt054 | Self::Mt942 | Self::Nacha | Self::Pain002)
+    }
+}
+
+impl Details {
+    /// `None` if there are none.
+    #[inline]
+    pub fn boxed(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}
+
+impl Line {
+    /// Equal, wherever in a file each stands.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        let figures =
+            |line: &Self| (line.booked_on, line.value_on, line.amount_minor, line.is_reversal);
+        figures(self) == figures(other)
+            && self.texts() == other.texts()
+            && self.details == other.details
+    }
+
+    pub fn texts(&self) -> [&Text; 6] {
+        [
+            &self.reference,
+            &self.end_to_end_id,
+            &self.bank_reference,
+            &self.counterparty,
+            &self.counterparty_account,
+            &self.description,
+        ]
+    }
 }
 
 impl Statement {
-    pub fn empty(bank_account: Text, currency: Currency) -> Self {
+    /// Of booked lines, and with none yet.
+    pub fn new(format: Format, bank_account: &str, currency: Currency) -> Self {
         Self {
-            bank_account,
+            member: Text::default(),
+            format,
+            bank_account: tidy_bank_account(bank_account, currency),
             currency,
             number: Text::default(),
+            issued_at: None,
+            status: Status::Booked,
+            is_advice: format.is_advice(),
+            is_correction: false,
             opening: None,
             closing: None,
             lines: Vec::new(),
         }
+    }
+
+    /// For lines of this statement that are not booked.
+    pub fn beside(&self, status: Status, lines: Vec<Line>) -> Self {
+        let Self { format, currency, issued_at, .. } = *self;
+        let (bank_account, number) = (self.bank_account.clone(), self.number.clone());
+        let empty = Self::new(format, "", currency);
+        Self { bank_account, number, issued_at, status, is_advice: true, lines, ..empty }
+    }
+
+    /// Of what its lines say, in their order.
+    pub fn digest(&self) -> [u8; 16] {
+        let mut digest = Spelling::new("lines 1");
+        for line in &self.lines {
+            digest.date(line.booked_on).date(line.value_on.unwrap_or(Date::MIN));
+            digest.number(line.amount_minor).number(line.is_reversal.into());
+            line.texts().into_iter().for_each(|text| _ = digest.text(text));
+            match &line.details {
+                Some(details) => digest.number(1).json(&serde_json::json!(details)),
+                None => digest.number(0),
+            };
+        }
+        digest.finish_short()
     }
 
     /// Says how the lines fail to lead from the opening to the closing balance, if they do.
@@ -103,7 +278,9 @@ pub fn looks_like_iban(text: &str) -> bool {
 
 /// A bank account's name without the spaces, dots and trailing currency that some banks add.
 pub fn tidy_bank_account(name: &str, currency: Currency) -> Text {
-    let kept = name.chars().filter(|letter| !letter.is_whitespace() && *letter != '.');
+    let kept = name
+        .chars()
+        .filter(|letter| !letter.is_whitespace() && !letter.is_control() && *letter != '.');
     let name: Text = kept.map(|letter| letter.to_ascii_uppercase()).collect();
     let bare = name.strip_suffix(currency.code()).filter(|bare| !bare.is_empty());
     bare.unwrap_or(&name).trim_end_matches('/').into()

@@ -1,16 +1,15 @@
-//! Files of entries to post: a table with a row per entry, or JSON Lines.
+//! Files of entries to post: a table with a row per entry, or JSON Lines with an entry on each.
 
-use std::io::{BufRead, Read, Seek};
+use std::fs::File;
 use std::ops::ControlFlow;
 
+use oncebook_core::decimal::Decimal;
 use oncebook_core::entry::NewEntry;
 
 use crate::fault::Cause;
-use crate::table::{Row, Shape, Table, head_of};
-use crate::text::{decoded, encoding_of};
-use crate::{Encoding, Malformed, ReadOptions};
-
-const MAX_JSON_LINE_BYTES: u64 = 16 << 20;
+use crate::input::Input;
+use crate::table::{Opened, Row, Shape, Table, TextFile, json_lines};
+use crate::{Malformed, ReadOptions};
 
 const KEY: usize = 0;
 const EFFECTIVE_ON: usize = 1;
@@ -23,58 +22,56 @@ const DESCRIPTION: usize = 7;
 
 static ENTRIES: Shape = Shape {
     columns: &[
-        "key idempotencykey entryid transactionid id",
-        "effective_on: effectiveon effectivedate date datum belegdatum fecha data",
-        "debit debitaccount soll sollkonto débit debe dare debet",
-        "credit creditaccount haben habenkonto crédit haber avere",
-        "amount betrag montant importe importo bedrag",
-        "currency ccy währung waehrung devise moneda divisa",
-        "reference ref referenz référence referencia riferimento referentie",
-        "description memo narration text buchungstext beschreibung libellé concepto descrizione omschrijving",
+        ("key", "* idempotencykey entryid transactionid id"),
+        ("effective_on", "* effectivedate date datum belegdatum buchungsdatum fecha data"),
+        ("debit", "* debitaccount soll sollkonto comptedebit debe dare debet"),
+        ("credit", "* creditaccount haben habenkonto comptecredit haber avere"),
+        ("amount", "* betrag montant importe importo bedrag valor"),
+        ("currency", "* ccy wahrung waehrung devise moneda moeda divisa valuta"),
+        ("reference", "* ref referenz referencia riferimento referentie"),
+        (
+            "description",
+            "* memo narration text buchungstext beschreibung libelle concepto descripcion descrizione omschrijving",
+        ),
     ],
+    joined_column: None,
     telling_column: EFFECTIVE_ON,
     required: &[&[EFFECTIVE_ON, DEBIT, CREDIT, AMOUNT]],
+    presets: &[],
     example_header: "key,effective_on,debit,credit,amount,currency,reference,description",
 };
 
 /// A file that can be read any number of times, in memory that does not grow with it.
 #[derive(Debug)]
-pub struct EntryFile<R> {
-    source: Source<R>,
-    /// `None` for JSON Lines.
-    table: Option<Table>,
-}
+pub struct EntryFile(Entries);
 
 #[derive(Debug)]
-struct Source<R> {
-    input: R,
-    /// Fixed at the start, so that every pass reads the same rows of a file that is still growing.
-    length: u64,
-    encoding: Encoding,
+enum Entries {
+    Table(Box<Table<'static>>),
+    Json(TextFile<'static>),
 }
 
-impl<R: Read + Seek> EntryFile<R> {
-    pub fn open(mut input: R, options: &ReadOptions) -> Result<Self, Malformed> {
-        let length = input.seek(std::io::SeekFrom::End(0))?;
-        input.rewind()?;
-        let encoding = encoding_of(&mut input, options)?;
-        let mut source = Source { input, length, encoding };
-        let head = head_of(source.text()?)?;
-        let table = match head.trim_ascii_start() {
-            [b'{', ..] => None,
-            [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
-                return Err(Malformed::whole_file(
-                    "is a JSON array; write one entry on each line, with no brackets around them",
-                ));
+type OnEntry<'f> = dyn FnMut(u64, NewEntry) -> ControlFlow<()> + 'f;
+
+impl EntryFile {
+    pub fn open(file: File, options: &ReadOptions) -> Result<Self, Malformed> {
+        let entries = match Opened::new(Input::of_file(file)?.only_member()?, options)? {
+            Opened::Text(file)
+                if file.is_json()? && !is_flat(&file) && options.columns.is_none() =>
+            {
+                Entries::Json(file)
             }
-            _ => Some(Table::new(&head, &ENTRIES, options)?),
+            other => Entries::Table(Table::new(other.into_source()?, &ENTRIES, options)?.into()),
         };
-        Ok(Self { source, table })
+        Ok(Self(entries))
     }
 
     /// The headers of a table's columns that are not read.
     pub fn unused_columns(&self) -> Vec<String> {
-        self.table.as_ref().map(|table| table.header.unused()).unwrap_or_default()
+        match &self.0 {
+            Entries::Table(table) => table.header.unused(),
+            Entries::Json(_) => Vec::new(),
+        }
     }
 
     /// The first pass. It checks the form of every row, and folds the rows into an `S`.
@@ -82,17 +79,19 @@ impl<R: Read + Seek> EntryFile<R> {
         &mut self,
         mut fold: impl FnMut(&mut S, &NewEntry),
     ) -> Result<S, Malformed> {
-        let mut pass = |table: Option<&Table>| {
+        let mut pass = |read: &dyn Fn(&mut OnEntry<'_>) -> Result<(), Malformed>| {
             let mut state = S::default();
-            self.source.read(table, &mut |_, entry| {
+            read(&mut |_, entry| {
                 fold(&mut state, &entry);
                 ControlFlow::Continue(())
             })?;
             Ok(state)
         };
-        match &mut self.table {
-            Some(table) => table.settle(|table| pass(Some(table))),
-            None => pass(None),
+        match &mut self.0 {
+            Entries::Table(table) => {
+                table.settle(|table| pass(&|on_entry| read_table(table, on_entry)))
+            }
+            Entries::Json(file) => pass(&|on_entry| read_json(file, on_entry)),
         }
     }
 
@@ -101,46 +100,44 @@ impl<R: Read + Seek> EntryFile<R> {
         &mut self,
         mut on_entry: impl FnMut(u64, NewEntry) -> ControlFlow<()>,
     ) -> Result<(), Malformed> {
-        self.source.read(self.table.as_ref(), &mut on_entry)
+        match &self.0 {
+            Entries::Table(table) => read_table(table, &mut on_entry),
+            Entries::Json(file) => read_json(file, &mut on_entry),
+        }
     }
 }
 
-impl<R: Read + Seek> Source<R> {
-    fn text(&mut self) -> std::io::Result<impl BufRead> {
-        self.input.rewind()?;
-        Ok(decoded((&mut self.input).take(self.length), self.encoding))
-    }
+/// Whether its objects are rows of a table, and not entries with postings.
+fn is_flat(file: &TextFile<'_>) -> bool {
+    let first = file.head.trim_start().lines().next().unwrap_or_default();
+    serde_json::from_str::<serde_json::Value>(first).is_ok_and(|first| first.get("debit").is_some())
+}
 
-    fn read(
-        &mut self,
-        table: Option<&Table>,
-        on_entry: &mut impl FnMut(u64, NewEntry) -> ControlFlow<()>,
-    ) -> Result<(), Malformed> {
-        let mut text = self.text()?;
-        if let Some(table) = table {
-            return table.read(text, |row| Ok(on_entry(row.line, from_row(row)?)));
+fn read_table(table: &Table<'_>, on_entry: &mut OnEntry<'_>) -> Result<(), Malformed> {
+    let (mut sum, mut count) = (Some(Decimal::ZERO), 0);
+    let totals = table.read(|row| {
+        let entry = from_row(row.whole()?)?;
+        (sum, count) = (sum.and_then(|sum| sum.plus(entry.postings[0].amount)), count + 1);
+        Ok(on_entry(row.line, entry))
+    })?;
+    let Some((totals, sum)) = totals.as_ref().map(|totals| table.row(totals)).zip(sum) else {
+        return Ok(());
+    };
+    match totals.check_total((AMOUNT, CURRENCY), &[sum], count) {
+        Some(Err(cause)) => {
+            Err(Malformed::at(totals.line, format!("{cause}; correct or remove that row")))
         }
-        let (mut faults, mut json) = (Malformed::default(), Vec::new());
-        for line in 1.. {
-            json.clear();
-            match (&mut text).take(MAX_JSON_LINE_BYTES).read_until(b'\n', &mut json)? as u64 {
-                0 => break,
-                MAX_JSON_LINE_BYTES => {
-                    faults.add(line, format!("the line has {MAX_JSON_LINE_BYTES} bytes or more; put each entry on its own"));
-                    break;
-                }
-                _ if json.trim_ascii().is_empty() => continue,
-                _ => {}
-            }
-            if faults
-                .note(line, from_json(&json))
-                .is_some_and(|entry| on_entry(line, entry).is_break())
-            {
-                break;
-            }
-        }
-        faults.or(())
+        _ => Ok(()),
     }
+}
+
+fn read_json(file: &TextFile<'_>, on_entry: &mut OnEntry<'_>) -> Result<(), Malformed> {
+    let mut faults = Malformed::default();
+    json_lines::for_each_line(file, |line, json| {
+        let step = faults.note(line, from_json(json)).map(|entry| on_entry(line, entry));
+        Ok(step.unwrap_or(ControlFlow::Continue(())))
+    })?;
+    faults.or(())
 }
 
 fn from_row(row: Row<'_>) -> Result<NewEntry, Cause> {
@@ -170,13 +167,7 @@ fn from_row(row: Row<'_>) -> Result<NewEntry, Cause> {
 }
 
 fn from_json(json: &[u8]) -> Result<NewEntry, Cause> {
-    let entry: NewEntry = serde_json::from_slice(json.trim_ascii_end()).map_err(|error| {
-        let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-        let remedy =
-            if error.is_data() { "" } else { "; write each entry as one JSON object on one line" };
-        format!("column {}: {cause}{remedy}", error.column())
-    })?;
+    let entry: NewEntry = json_lines::parse(json)?;
     if entry.key.is_empty() && !entry.template.is_empty() {
         return Err("the entry has a template but no key, so a repeat could not be told from a new one; give it a key".into());
     }

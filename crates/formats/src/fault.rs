@@ -9,6 +9,9 @@ pub const MAX_LISTED_FAULTS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Fault {
+    /// The file within an archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
     /// Counted from 1. `None` if the fault lies with the whole file.
     pub line: Option<u64>,
     /// The cause, then the remedy.
@@ -28,9 +31,19 @@ pub struct Malformed {
 #[derive(Debug)]
 pub(crate) struct Cause(pub String);
 
+impl Fault {
+    pub fn new(line: Option<u64>, detail: impl Into<String>) -> Self {
+        Self { member: None, line, detail: detail.into() }
+    }
+
+    pub(crate) fn place_in(&mut self, member: &str) {
+        self.member = Some(member.to_owned()).filter(|member| !member.is_empty());
+    }
+}
+
 impl Malformed {
     pub fn whole_file(detail: impl Into<String>) -> Self {
-        Self { faults: vec![Fault { line: None, detail: detail.into() }], count: 1 }
+        Self { faults: vec![Fault::new(None, detail)], count: 1 }
     }
 
     pub(crate) fn at(line: u64, cause: impl Into<Cause>) -> Self {
@@ -42,13 +55,18 @@ impl Malformed {
     pub(crate) fn add(&mut self, line: u64, cause: impl Into<Cause>) {
         self.count += 1;
         if self.faults.len() < MAX_LISTED_FAULTS {
-            self.faults.push(Fault { line: Some(line), detail: cause.into().0 });
+            self.faults.push(Fault::new(Some(line), cause.into().0));
         }
     }
 
     /// Keeps the fault, if there is one, so that reading can go on.
     pub(crate) fn note<T>(&mut self, line: u64, result: Result<T, Cause>) -> Option<T> {
         result.map_err(|cause| self.add(line, cause)).ok()
+    }
+
+    pub(crate) fn within(mut self, member: &str) -> Self {
+        self.faults.iter_mut().for_each(|fault| fault.place_in(member));
+        self
     }
 
     pub(crate) fn or<T>(self, value: T) -> Result<T, Self> {
@@ -58,9 +76,10 @@ impl Malformed {
     /// A line for each fault, which starts with `file` and the line's number.
     pub fn describe(&self, file: &str) -> String {
         let mut lines: Vec<String> = (self.faults.iter())
-            .map(|Fault { line, detail }| match line {
-                Some(line) => format!("{file}:{line}: {detail}"),
-                None => format!("{file}: {detail}"),
+            .map(|Fault { member, line, detail }| {
+                let member = member.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+                let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+                format!("{file}{member}{line}: {detail}")
             })
             .collect();
         if let unlisted @ 1.. = self.count - self.faults.len() as u64 {

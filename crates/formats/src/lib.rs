@@ -5,7 +5,7 @@
 
 pub mod entries;
 mod fault;
-mod options;
+mod input;
 pub mod statements;
 mod table;
 mod text;
@@ -13,5 +13,8 @@ pub mod trial_balance;
 mod xml;
 
 pub use fault::{Fault, MAX_LISTED_FAULTS, Malformed};
-pub use options::{DateOrder, DebitSign, DecimalMark, Encoding, ReadOptions};
+pub use input::MAX_FILE_BYTES;
+pub use oncebook_core::reading::{
+    Columns, DateOrder, DebitSign, DecimalMark, Encoding, ReadOptions,
+};
 pub use text::read_text;

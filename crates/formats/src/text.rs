@@ -1,9 +1,11 @@
 //! Bytes to UTF-8.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use oncebook_core::text::Text;
 
 use crate::{Encoding, Malformed, ReadOptions};
 
@@ -37,24 +39,19 @@ pub(crate) fn decoded(input: impl Read, encoding: Encoding) -> impl BufRead {
     BufReader::with_capacity(CHUNK_BYTES, decoder.build(input))
 }
 
-/// A whole file as UTF-8, in which bytes that are not valid may remain.
-pub(crate) fn decode_all(bytes: &[u8], options: &ReadOptions) -> io::Result<Vec<u8>> {
-    let mut text = Vec::with_capacity(bytes.len());
-    decoded(bytes, encoding_of(bytes, options)?).read_to_end(&mut text)?;
-    Ok(text)
-}
-
-pub(crate) fn as_text(decoded: &[u8]) -> Result<&str, Malformed> {
-    str::from_utf8(decoded).map_err(|error| {
+pub(crate) fn decode_all(bytes: &[u8], encoding: Encoding) -> Result<Cow<'_, str>, Malformed> {
+    let (text, _, had_errors) = encoding.0.decode(bytes);
+    if had_errors {
         let mut lines = LineCounter::default();
-        lines.pass(&decoded[..error.valid_up_to()]);
-        Malformed::at(lines.line(), NOT_TEXT)
-    })
+        lines.pass(text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().as_bytes());
+        return Err(Malformed::at(lines.line(), NOT_TEXT));
+    }
+    Ok(text)
 }
 
 /// The text of a small file, however it is encoded.
 pub fn read_text(bytes: &[u8]) -> Result<String, Malformed> {
-    as_text(&decode_all(bytes, &ReadOptions::default())?).map(String::from)
+    decode_all(bytes, encoding_of(bytes, &ReadOptions::default())?).map(String::from)
 }
 
 /// Counts line ends of any convention, across pieces of a text.
@@ -82,19 +79,51 @@ impl LineCounter {
 }
 
 /// The lines of a text with their numbers, whichever way they end.
-pub(crate) fn numbered_lines(text: &str) -> impl Iterator<Item = (u64, &str)> {
-    (1..).zip(text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r')))
+pub(crate) fn numbered_lines(mut text: &str) -> impl Iterator<Item = (u64, &str)> {
+    (1..).zip(std::iter::from_fn(move || {
+        let length = memchr::memchr2(b'\n', b'\r', text.as_bytes());
+        let (line, rest) = text.split_at(length.or((!text.is_empty()).then_some(text.len()))?);
+        // A file that was converted twice has two returns before each feed.
+        let ends = ["\n", "\r\n", "\r\r\n", "\r"];
+        text = ends.iter().find_map(|end| rest.strip_prefix(end)).unwrap_or_default();
+        Some(line)
+    }))
 }
 
 /// Single spaces in place of every run of white space and control characters.
-pub(crate) fn one_line(text: &str) -> oncebook_core::text::Text {
-    let mut words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
-    let mut line = oncebook_core::text::Text::default();
-    for word in words.by_ref().filter(|word| !word.is_empty()) {
-        if !line.is_empty() {
-            line.push(' ');
+pub(crate) fn one_line(text: &str) -> Text {
+    let text = text.trim_ascii();
+    let bytes = text.as_bytes();
+    // With no early exit, these loops run on many bytes at once.
+    let is_printable = bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    let pairs = bytes.iter().zip(bytes.get(1..).unwrap_or_default());
+    if is_printable && !pairs.fold(false, |any, (a, b)| any | (*a == b' ') & (*b == b' ')) {
+        return text.into();
+    }
+    let mut line = Text::with_capacity(text.len());
+    let add = |word| append(&mut line, word);
+    match is_printable {
+        true => text.split_ascii_whitespace().for_each(add),
+        false => {
+            text.split(|letter: char| letter.is_whitespace() || letter.is_control()).for_each(add)
         }
-        line.push_str(word);
     }
     line
+}
+
+/// [`one_line`] of several pieces, with a space between them.
+pub(crate) fn joined<'a>(pieces: impl IntoIterator<Item = &'a str>) -> Text {
+    let mut pieces = pieces.into_iter().map(one_line);
+    let first = pieces.next().unwrap_or_default();
+    pieces.fold(first, |mut line, piece| {
+        append(&mut line, &piece);
+        line
+    })
+}
+
+pub(crate) fn append(line: &mut Text, words: &str) {
+    if !line.is_empty() && !words.is_empty() {
+        line.push(' ');
+    }
+    line.push_str(words);
 }

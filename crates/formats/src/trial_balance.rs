@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use oncebook_core::entry::NewPosting;
 
 use crate::fault::Cause;
-use crate::table::{Row, Shape, Table, head_of};
-use crate::text::decode_all;
+use crate::input::Input;
+use crate::table::{Opened, Row, Shape, Table};
 use crate::{Malformed, ReadOptions};
 
 const ACCOUNT: usize = 0;
@@ -16,11 +16,13 @@ const CURRENCY: usize = 3;
 
 static BALANCES: Shape = Shape {
     columns: &[
-        "account accountname konto compte cuenta conto rekening",
-        "debit debits debitbalance dr soll débit debe dare debet",
-        "credit credits creditbalance cr haben crédit haber avere",
-        "currency ccy währung waehrung devise moneda divisa",
+        ("account", "* accountname konto compte cuenta conta conto rekening"),
+        ("debit", "* debits debitbalance dr soll debe dare debet"),
+        ("credit", "* credits creditbalance cr haben haber avere"),
+        ("currency", "* ccy wahrung waehrung devise moneda moeda divisa valuta"),
     ],
+    joined_column: None,
+    presets: &[],
     telling_column: ACCOUNT,
     required: &[&[ACCOUNT, DEBIT, CREDIT]],
     example_header: "account,debit,credit,currency",
@@ -28,11 +30,11 @@ static BALANCES: Shape = Shape {
 
 /// A posting for each account whose balance is not zero.
 pub fn read(bytes: &[u8], options: &ReadOptions) -> Result<Vec<NewPosting>, Malformed> {
-    let text = decode_all(bytes, options)?;
-    Table::new(&head_of(&text[..])?, &BALANCES, options)?.settle(|table| {
+    let source = Opened::new(Input::Borrowed(bytes).only_member()?, options)?.into_source()?;
+    Table::new(source, &BALANCES, options)?.settle(|table| {
         let mut postings = Vec::new();
-        table.read(&text[..], |row| {
-            postings.extend(balance(row)?);
+        table.read(|row| {
+            postings.extend(balance(row.whole()?)?);
             Ok(ControlFlow::Continue(()))
         })?;
         if postings.is_empty() {

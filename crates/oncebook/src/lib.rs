@@ -53,17 +53,21 @@ mod app;
 pub use oncebook_core::account::{AccountName, AccountStatus, AccountType};
 pub use oncebook_core::calendar::{Calendar, Days};
 pub use oncebook_core::compose::{Exchange, ExchangeRate, Part, Split};
-pub use oncebook_core::decimal::{Amount, Decimal};
+pub use oncebook_core::controls::ControlTotals;
+pub use oncebook_core::decimal::{Amount, Decimal, Rounding};
 pub use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
 pub use oncebook_core::lifecycle::Lifecycle;
 pub use oncebook_core::money::{Currency, CurrencyCode};
 pub use oncebook_core::refusal::{Code, Refusal};
-pub use oncebook_core::rules::{Config, Control, Unit};
+pub use oncebook_core::rules::{Config, Control, Profile, Source, Unit};
+pub use oncebook_core::statement::{
+    BatchItem, Details as LineDetails, Format, Status as LineStatus,
+};
 pub use oncebook_core::template::{Template, TemplatePosting};
 pub use oncebook_core::wire::{parse_date, parse_instant};
-pub use oncebook_formats::statements::{Format, PaymentStatuses};
+pub use oncebook_formats::statements::PaymentStatuses;
 pub use oncebook_formats::{
-    DateOrder, DebitSign, DecimalMark, Encoding, Fault, Malformed, ReadOptions, read_text,
+    Columns, DateOrder, DebitSign, DecimalMark, Encoding, Fault, Malformed, ReadOptions, read_text,
 };
 pub use oncebook_store::{Error as StoreError, Location};
 
@@ -84,19 +88,22 @@ pub use crate::book::{
 pub use crate::breaks::{Break, ListBreaks};
 pub use crate::error::{Error, Result};
 pub use crate::imports::{
-    Controls, ImportReport, ImportStatement, InspectedLine, Inspection, Totals, inspect,
+    BankLine, Controls, GetImport, GetImportContent, IMPORT_LIFECYCLE, Import, ImportDetail,
+    ImportReport, ImportState, ImportStatement, ImportedStatement, Inspection, LineChanges,
+    ListImports, ListLines, NetChange, ReleaseImport, Reparse, StoredBankLine, Totals,
+    WithdrawImport, inspect,
 };
 pub use crate::ledger::{
-    ACCOUNT_LIFECYCLE, Account, Batch, CaptureHold, CloseAccount, ClosePeriod, ControlTotals,
-    Details, Entry, EntryDetail, Export, ExportFormat, FreezeAccount, GetAccount, GetEntry,
-    GetHold, GetReport, GetStatement, HOLD_LIFECYCLE, Hold, HoldState, HoldTerms, ListAccounts,
-    ListEntries, ListHolds, ListPeriods, MAX_BATCH_ENTRIES, OpenAccount, OpenBalances, Period,
-    PlaceHold, PostEntry, PostOptions, PostReport, Posting, RefusedRow, Report, ReportKind,
-    ReportRow, ReportTotal, ReverseEntry, SetLimits, Statement, StatementLine, UnfreezeAccount,
-    VoidHold,
+    ACCOUNT_LIFECYCLE, Account, Batch, CaptureHold, CloseAccount, ClosePeriod, Details, Entry,
+    EntryDetail, Export, ExportFormat, FreezeAccount, GetAccount, GetEntry, GetHold, GetReport,
+    GetStatement, HOLD_LIFECYCLE, Hold, HoldState, HoldTerms, ListAccounts, ListEntries, ListHolds,
+    ListPeriods, MAX_BATCH_ENTRIES, OpenAccount, OpenBalances, Period, PlaceHold, PostEntry,
+    PostOptions, PostReport, Posting, RefusedRow, Report, ReportKind, ReportRow, ReportTotal,
+    ReverseEntry, SetLimits, Statement, StatementLine, UnfreezeAccount, VoidHold,
 };
 pub use crate::monitors::{Verification, Verify};
 pub use crate::reconcile::{Reconcile, ReconcileReport, SideCounts};
 pub use crate::rules::{
     BusinessDate, ChangeRules, GetBusinessDate, GetRules, Rules, RulesChange, read_config,
+    save_profile,
 };

@@ -5,7 +5,10 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::{Method, StatusCode, header};
 use axum::response::IntoResponse;
-use oncebook::{Command, Export, ExportFormat, ImportReport, ImportStatement, ListEntries, Query};
+use oncebook::{
+    Command, Export, ExportFormat, GetImportContent, ImportReport, ImportStatement, ListEntries,
+    Query,
+};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
@@ -34,6 +37,30 @@ pub fn add_import(api: &mut Api, path: &'static str) {
         let import: ImportStatement = incoming.parameters(false)?;
         let content = incoming.bytes(MAX_STATEMENT_BYTES).await?;
         execute(ticket, caller, once, ImportStatement { content, ..import }, StatusCode::OK).await
+    });
+}
+
+pub fn add_import_content(api: &mut Api, path: &'static str) {
+    const BYTES: &str = "application/octet-stream";
+    let operation = api
+        .document
+        .operation::<GetImportContent>(path, GetImportContent::NEEDS)
+        .replying_with_text(&[BYTES]);
+    api.add(Method::GET, operation, |gate, incoming| async move {
+        let Caller { book, actor } =
+            gate.authenticate(incoming.bearer()?, GetImportContent::NEEDS).await?;
+        let query: GetImportContent = incoming.parameters(false)?;
+        let ticket = gate.enter(&book, Lane::LongRead)?;
+        let content = ticket
+            .run(move || book.query(&actor, &query))
+            .await?
+            .map_err(|error| Problem::from(error).of_a_read())?;
+        let headers = [
+            (header::CONTENT_TYPE, BYTES),
+            (header::CONTENT_DISPOSITION, "attachment"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        Ok((headers, content).into_response())
     });
 }
 

@@ -47,6 +47,12 @@ pub fn api() -> Api {
     api.command::<RejectProposal>("/v1/proposals/{id}/reject", OK, Write);
 
     files::add_import(&mut api, "/v1/imports");
+    api.query::<ListImports>("/v1/imports", Read);
+    api.query::<GetImport>("/v1/imports/{id}", Read);
+    files::add_import_content(&mut api, "/v1/imports/{id}/content");
+    api.command::<WithdrawImport>("/v1/imports/{id}/withdraw", OK, LongWrite);
+    api.command::<Reparse>("/v1/reparses", OK, LongWrite);
+    api.query::<ListLines>("/v1/lines", Read);
     api.command::<Reconcile>("/v1/reconciliations", OK, LongWrite);
     api.query::<ListBreaks>("/v1/breaks", Read);
     api.query::<Verify>("/v1/verification", LongRead);

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 /// Makes each function `fn(&Place)` two tests. The PostgreSQL one is ignored unless asked for.
 #[macro_export]
 macro_rules! on_both_stores {
-    ($(fn $name:ident($place:ident: &Place) $body:block)*) => {$(
+    ($(fn $name:ident($place:ident: &Place $(,)?) $body:block)*) => {$(
         mod $name {
             use super::*;
 

@@ -7,6 +7,7 @@ mod demo;
 mod entry;
 mod hold;
 mod import;
+mod imports;
 mod init;
 mod inspect;
 mod period;
@@ -55,6 +56,8 @@ commands! {
     #[command(subcommand)] Period(period::Period),
     Inspect(inspect::Inspect),
     Import(import::Import),
+    #[command(subcommand)] Imports(imports::Imports),
+    Reparse(imports::Reparse),
     Reconcile(reconcile::Reconcile),
     #[command(subcommand)] Breaks(breaks::Breaks),
     #[command(subcommand)] Proposal(proposal::Proposal),

@@ -2,19 +2,17 @@ use std::path::PathBuf;
 
 use clap::Args;
 use jiff::civil::Date;
-use oncebook::{
-    Amount, ControlTotals, OpenBalances, PostOptions, PostReport, ReadOptions, parse_date,
-};
+use oncebook::{OpenBalances, PostOptions, PostReport, parse_date};
 use serde_json::json;
 
 use crate::failure::{Outcome, Status};
-use crate::options::{Global, Once, Reading};
+use crate::options::{Expecting, Global, Once, Reading};
 use crate::output::{count, note_unused, warn};
 
 /// Standard error has them all.
 const MAX_REFUSALS_IN_JSON: usize = 1000;
 
-/// Post a CSV or JSON Lines file of entries, each once however often it is run
+/// Post a table or a JSON Lines file of entries, each once however often it is run
 #[derive(Debug, Args)]
 #[command(after_help = "Example: oncebook post december.csv --source billing --open-accounts")]
 pub struct Post {
@@ -35,12 +33,8 @@ pub struct Post {
     /// Show what would happen, and keep nothing
     #[arg(long)]
     dry_run: bool,
-    /// Refuse the file unless it has this many entries
-    #[arg(long, value_name = "N")]
-    expect_count: Option<u64>,
-    /// Refuse the file unless its debits add up to this
-    #[arg(long, value_name = "AMOUNT")]
-    expect_sum: Option<Amount>,
+    #[command(flatten)]
+    expecting: Expecting,
     #[command(flatten)]
     reading: Reading,
 }
@@ -54,18 +48,16 @@ impl Post {
             allow_overlap,
             atomic,
             dry_run,
-            expect_count,
-            expect_sum,
+            expecting,
             reading,
         } = self;
-        let control = ControlTotals { count: expect_count, sum: expect_sum };
         let options = PostOptions {
             source,
             open_accounts,
             allow_overlap,
             atomic,
             dry_run,
-            control,
+            control: expecting.into(),
             read: reading.into(),
         };
         let session = global.session()?;
@@ -113,13 +105,18 @@ pub struct OpeningBalances {
     #[command(flatten)]
     once: Once,
     #[command(flatten)]
+    expecting: Expecting,
+    #[command(flatten)]
     reading: Reading,
 }
 
 impl OpeningBalances {
     pub fn run(self, global: &Global) -> Outcome {
         let session = global.session()?;
-        let options = ReadOptions { units: session.book.units()?, ..self.reading.into() };
-        session.run_or_propose(&self.once, OpenBalances::from_file(&self.file, self.on, &options)?)
+        let options = session.book.complete(&self.reading.into())?;
+        session.run_or_propose(
+            &self.once,
+            OpenBalances::from_file(&self.file, self.on, &options, self.expecting.into())?,
+        )
     }
 }

@@ -48,6 +48,17 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
         "ApproveProposal" => (proposal() + "/approve", json!({})),
         "RejectProposal" => (proposal() + "/reject", json!({})),
         "ImportStatement" => ("/v1/imports?source=bank".into(), statement()),
+        "WithdrawImport" => {
+            let id = client.make("/v1/imports?source=short&expect_count=2", &statement());
+            (format!("/v1/imports/{id}/withdraw"), json!({"reason": "r"}))
+        }
+        "Reparse" => {
+            client.make("/v1/imports?source=card", &statement());
+            (
+                "/v1/reparses".into(),
+                json!({"source": "card", "options": {"debit_sign": "positive"}}),
+            )
+        }
         "Reconcile" => {
             client.make("/v1/imports?source=other", &statement());
             ("/v1/reconciliations".into(), json!({"account": "assets:bank", "source": "other"}))

@@ -51,7 +51,7 @@ fn write_files(places: [&Place; 2]) {
 }
 
 /// Returns whether the job was still running.
-fn kill_when(place: &Place, job: &str, is_time: impl Fn() -> bool) -> bool {
+pub fn kill_when(place: &Place, job: &str, is_time: impl Fn() -> bool) -> bool {
     let mut process = command(place, job).stdout(Stdio::null()).spawn().unwrap();
     while process.try_wait().unwrap().is_none() && !is_time() {
         std::thread::sleep(Duration::from_micros(200));

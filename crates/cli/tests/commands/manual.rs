@@ -26,7 +26,15 @@ on_both_stores!(
         for page in ["ledger.md", "importing.md", "reconciling.md"] {
             follow(place, page);
         }
-        for page in ["holds.md", "rules.md", "closing.md", "approvals.md"] {
+        for page in [
+            "holds.md",
+            "rules.md",
+            "closing.md",
+            "approvals.md",
+            "bank-files.md",
+            "tables.md",
+            "correcting.md",
+        ] {
             follow(&place.another(), page);
         }
     }

@@ -186,19 +186,23 @@ fn a_dry_run_stores_no_rule_and_a_templates_row_needs_a_key() {
 }
 
 #[test]
-fn what_only_inspect_can_read_is_not_imported() {
+fn inspect_says_what_an_import_would_refuse_or_not_count() {
     let place = Place::sqlite();
     place.write("dollars.csv", "date,amount\n2027-01-04,$5.00\n");
     place.write("report.sta", include_str!("../../../formats/tests/files/report.sta"));
-    check(&place, "
+    check(
+        &place,
+        "
         $ oncebook inspect dollars.csv --lines 0
         csv: 1 line; controls: none
         The file has 5.00 XXX in and 0.00 out
+        decimal_mark  point
+        columns       date=date,amount=amount
         It cannot be imported: it does not name its currency; pass --currency
         $ oncebook init
         Created a book at …
         $ oncebook import report.sta --source bank
-        report.sta: cannot be imported: it is an advice, whose lines the day's statement repeats; import that
-        Nothing was written.
-        [2]");
+        0 new, 0 repeats, 0 corrections; 2 lines kept as advice
+        The file has 10.00 EUR in and 2.50 out",
+    );
 }

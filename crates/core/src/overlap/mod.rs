@@ -1,7 +1,9 @@
-//! Which lines of a statement a source already has.
+//! Which lines of a statement a source already has, and which stored lines it replaces.
 //!
 //! Identity is per line, never per file: overlap adds nothing, and true twins stay two.
 
+mod cover;
+mod editions;
 mod pairing;
 
 use std::cell::Cell;
@@ -10,31 +12,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 use jiff::SignedDuration;
 use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
 
+pub use self::cover::Cover;
+use self::editions::Edition;
+pub use self::editions::Editions;
 use self::pairing::{Pairing, pair};
-use crate::statement::{Line, StatedBalance, Statement};
+use crate::statement::{Format, Line, StatedBalance};
 use crate::text::Text;
 
-/// What is remembered of a statement, apart from its lines.
-#[derive(Clone, Debug)]
-pub struct Cover {
-    pub format: Text,
-    pub number: Text,
-    pub opening: Option<StatedBalance>,
-    pub closing: Option<StatedBalance>,
-    pub first_on: Date,
-    pub last_on: Date,
-}
-
-/// The statements and lines of one bank account, to which the statements of one file are added.
+/// The statements and lines of one bank account, to which the statements of files are added.
 #[derive(Debug, Default)]
 pub struct Known<'a> {
-    covers: Vec<Cover>,
-    /// The covers from this index on are the file's own.
-    first_of_file: Option<usize>,
+    editions: Editions,
     by_last_day: BTreeSet<(Date, usize)>,
     longest: SignedDuration,
-    formats: HashSet<Text>,
+    formats: HashSet<Format>,
     seen: HashSet<(Option<StatedBalance>, Option<StatedBalance>, Text)>,
     lines: BTreeMap<Date, Vec<KnownLine<'a>>>,
 }
@@ -44,80 +37,114 @@ struct KnownLine<'a> {
     line: &'a Line,
     /// The latest statement that is known to hold it.
     cover: Cell<usize>,
+    is_dropped: Cell<bool>,
 }
 
-impl Cover {
-    /// `None` for a statement with neither lines nor balances.
-    pub fn of(statement: &Statement, format: &str) -> Option<Self> {
-        let (first_on, last_on) = statement.days()?;
-        let Statement { opening, closing, .. } = *statement;
-        let (format, number) = (format.into(), statement.number.clone());
-        Some(Self { format, number, opening, closing, first_on, last_on })
-    }
+/// What to do with a statement that contradicts the known lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stance {
+    #[default]
+    Refuse,
+    /// Take its word, and drop the lines that it contradicts.
+    Overrule,
+    /// Add its new lines, and drop none.
+    Keep,
+}
 
-    fn has_balances(&self) -> bool {
-        self.opening.is_some() && self.closing.is_some()
-    }
-
-    /// The first and the last day may be cut off, so only the days between count.
-    fn wholly_covers(&self, day: Date) -> bool {
-        self.first_on < day && day < self.last_on
-    }
-
-    /// Whether a file in another format can have no further line on this day. A closing balance
-    /// speaks for the whole of its day.
-    fn has_the_last_word_on(&self, day: Date) -> bool {
-        self.wholly_covers(day) || self.has_balances() && day == self.last_on
-    }
-
-    /// Whether this starts at the balance with which `earlier` ended.
-    fn adjoins(&self, earlier: &Self) -> bool {
-        let (Some(end), Some(start)) = (earlier.closing, self.opening) else { return false };
-        end.amount_minor == start.amount_minor && end.on <= start.on
-    }
-
-    /// If one of two adjoining statements nets to nothing, they share an end, and the other may
-    /// contain it instead of following it.
-    fn shares_an_end_with(&self, other: &Self) -> bool {
-        self.has_balances() && (self.opening == other.opening || self.closing == other.closing)
-    }
-
-    fn continues(&self, earlier: &Self) -> bool {
-        self.adjoins(earlier) && !self.shares_an_end_with(earlier)
-    }
+#[derive(Debug, Default)]
+pub struct Change<'a> {
+    /// Lines of the statement.
+    pub added: Vec<&'a Line>,
+    /// Known lines.
+    pub dropped: Vec<&'a Line>,
 }
 
 impl<'a> Known<'a> {
-    /// Takes a stored statement. Its lines are needed only if it shares a day with the file.
-    pub fn remember(&mut self, cover: Cover, lines: impl IntoIterator<Item = &'a Line>) {
-        let at = self.covers.len();
-        for line in lines {
-            self.lines
-                .entry(line.booked_on)
-                .or_default()
-                .push(KnownLine { line, cover: Cell::new(at) });
-        }
-        self.by_last_day.insert((cover.last_on, at));
-        self.longest = self.longest.max(cover.last_on.duration_since(cover.first_on));
-        self.formats.insert(cover.format.clone());
-        self.seen.insert((cover.opening, cover.closing, cover.number.clone()));
-        self.covers.push(cover);
+    /// Comes before the statements of each file, stored or new.
+    pub fn next_file(&mut self) {
+        self.editions.next_file();
     }
 
-    /// Takes a statement of the file and returns its new lines. The error says why it cannot be
-    /// added to what is known.
-    pub fn add(&mut self, cover: Cover, lines: &'a [Line]) -> Result<Vec<&'a Line>, String> {
-        self.first_of_file.get_or_insert(self.covers.len());
+    /// Takes a stored statement. Its lines are needed only if it shares a day with the new ones.
+    pub fn remember(&mut self, cover: Cover, lines: impl IntoIterator<Item = &'a Line>) {
+        self.keep(self.editions.classify(&cover), cover, lines);
+    }
+
+    /// Takes a new statement. The error says why it cannot be added to what is known.
+    pub fn add(
+        &mut self,
+        cover: Cover,
+        lines: &'a [Line],
+        stance: Stance,
+    ) -> Result<Change<'a>, String> {
+        let edition = self.editions.classify(&cover);
         let unseen = !self.seen.contains(&(cover.opening, cover.closing, cover.number.clone()));
-        let last = self.by_last_day.last().map(|(_, at)| &self.covers[*at]);
+        let last = self.by_last_day.last().map(|(_, at)| &self.editions.covers()[*at]);
         let follows_on = last.is_none_or(|last| {
             let one_format = self.formats.iter().all(|format| *format == cover.format);
             unseen && one_format && cover.continues(last) && cover.first_on >= last.last_on
         });
-        let new =
-            if follows_on { lines.iter().collect() } else { self.compare(&cover, lines, unseen)? };
-        self.remember(cover, new.iter().copied());
-        Ok(new)
+        let change = match edition {
+            Edition::Spent => Change::default(),
+            Edition::Reissue(old) => self.reissue(&cover, lines, old, stance)?,
+            Edition::First if follows_on => {
+                Change { added: lines.iter().collect(), dropped: Vec::new() }
+            }
+            Edition::First => self.compare(&cover, lines, unseen, stance)?,
+        };
+        self.keep(edition, cover, change.added.iter().copied());
+        Ok(change)
+    }
+
+    fn keep(&mut self, edition: Edition, cover: Cover, lines: impl IntoIterator<Item = &'a Line>) {
+        let at = self.editions.covers().len();
+        for line in lines {
+            let known = KnownLine { line, cover: Cell::new(at), is_dropped: Cell::new(false) };
+            self.lines.entry(line.booked_on).or_default().push(known);
+        }
+        if let Edition::Reissue(old) = edition {
+            self.by_last_day.remove(&(self.editions.covers()[old].last_on, old));
+        }
+        if edition != Edition::Spent {
+            self.by_last_day.insert((cover.last_on, at));
+            self.longest = self.longest.max(cover.last_on.duration_since(cover.first_on));
+            self.formats.insert(cover.format);
+            self.seen.insert((cover.opening, cover.closing, cover.number.clone()));
+        }
+        self.editions.push_as(edition, cover);
+    }
+
+    fn holder(&self, old: &KnownLine<'_>) -> usize {
+        self.editions.latest(old.cover.get())
+    }
+
+    /// The statements that share a day with `cover`.
+    fn near(&self, cover: &Cover) -> Vec<usize> {
+        let ending = (cover.first_on, 0)..=(cover.last_on.saturating_add(self.longest), usize::MAX);
+        let ending = self.by_last_day.range(ending).map(|(_, at)| *at);
+        ending.filter(|at| self.editions.covers()[*at].first_on <= cover.last_on).collect()
+    }
+
+    /// Pairs `lines` with the known lines of `days`, except those of the statements in `disjoint`.
+    fn pair_apart_from(
+        &self,
+        (cover, lines): (&Cover, &'a [Line]),
+        (first_on, last_on): (Date, Date),
+        disjoint: &HashSet<usize>,
+    ) -> Pairing<'_, 'a> {
+        let covers = self.editions.covers();
+        // Only balances could show that one file gives a line twice. Without them, these are pages.
+        let is_page = |at: usize| {
+            self.editions.is_of_this_file(at)
+                && !(covers[at].has_balances() && cover.has_balances())
+        };
+        let rivals =
+            self.lines.range(first_on..=last_on).flat_map(|(_, lines)| lines).filter(|old| {
+                let holder = self.holder(old);
+                !old.is_dropped.get() && !disjoint.contains(&holder) && !is_page(holder)
+            });
+        pair(lines, rivals.collect(), |old| covers[self.holder(old)].format != cover.format)
     }
 
     fn compare(
@@ -125,58 +152,103 @@ impl<'a> Known<'a> {
         cover: &Cover,
         lines: &'a [Line],
         unseen: bool,
-    ) -> Result<Vec<&'a Line>, String> {
-        let ending = (cover.first_on, 0)..=(cover.last_on.saturating_add(self.longest), usize::MAX);
-        let near: Vec<usize> = (self.by_last_day.range(ending).map(|(_, at)| *at))
-            .filter(|at| self.covers[*at].first_on <= cover.last_on)
-            .collect();
-        let holder = |old: &KnownLine<'_>| &self.covers[old.cover.get()];
-        let is_own = |at: usize| Some(at) >= self.first_of_file;
-        let pair_apart_from = |disjoint: &HashSet<usize>| {
-            // Only balances could show that one file gives a line twice. Without them, these are pages.
-            let is_page = |at: usize| {
-                is_own(at)
-                    && !self
-                        .covers
-                        .get(at)
-                        .is_some_and(|old| old.has_balances() && cover.has_balances())
-            };
-            let of_its_days =
-                self.lines.range(cover.first_on..=cover.last_on).flat_map(|(_, lines)| lines);
-            let rivals = of_its_days
-                .filter(|old| !disjoint.contains(&old.cover.get()) && !is_page(old.cover.get()));
-            pair(lines, rivals.collect(), |old| holder(old).format != cover.format)
+        stance: Stance,
+    ) -> Result<Change<'a>, String> {
+        let (covers, near) = (self.editions.covers(), self.near(cover));
+        let pair_apart_from = |disjoint| {
+            self.pair_apart_from((cover, lines), (cover.first_on, cover.last_on), disjoint)
         };
         let chained =
             |link| if unseen { self.chained_to(cover, &near, link) } else { HashSet::default() };
         let (surely, perhaps) = (chained(Cover::continues), chained(Cover::adjoins));
         let mut pairing = pair_apart_from(&surely);
-        let lacks_some = pairing.absent.iter().any(|old| perhaps.contains(&old.cover.get()));
-        let neither_contains_the_other = lacks_some && !pairing.is_an_end_of_another(cover, holder);
+        let lacks_some = pairing.absent.iter().any(|old| perhaps.contains(&self.holder(old)));
+        let neither_contains_the_other =
+            lacks_some && !pairing.is_an_end_of_another(cover, |old| &covers[self.holder(old)]);
         let is_next_in_its_file = perhaps
             .difference(&surely)
-            .any(|at| is_own(*at) && self.covers[*at].number != cover.number);
+            .any(|at| self.editions.is_of_this_file(*at) && covers[*at].number != cover.number);
         if neither_contains_the_other || is_next_in_its_file {
             pairing = pair_apart_from(&perhaps);
         }
+        self.settle(cover, &near, pairing, Vec::new(), stance)
+    }
 
-        if let Some(day) = pairing.contradicted_day(cover, holder) {
+    /// Takes a new edition of the statement at `old`, whose word counts for that one's lines.
+    fn reissue(
+        &self,
+        cover: &Cover,
+        lines: &'a [Line],
+        old: usize,
+        stance: Stance,
+    ) -> Result<Change<'a>, String> {
+        let earlier = &self.editions.covers()[old];
+        let (first_on, last_on) =
+            (cover.first_on.min(earlier.first_on), cover.last_on.max(earlier.last_on));
+        let mut near = self.near(&Cover { first_on, last_on, ..cover.clone() });
+        near.retain(|at| *at != old);
+        let mut disjoint = self.chained_to(cover, &near, Cover::continues);
+        disjoint.extend(self.chained_to(earlier, &near, Cover::continues));
+        let mut pairing = self.pair_apart_from((cover, lines), (first_on, last_on), &disjoint);
+
+        let mut replaced: Vec<_> =
+            pairing.absent.extract_if(.., |known| self.holder(known) == old).collect();
+        let says_it_is_later = cover.is_correction || cover.issued_at > earlier.issued_at;
+        if stance == Stance::Refuse
+            && pairing.new.is_empty()
+            && !replaced.is_empty()
+            && !says_it_is_later
+        {
             return Err(format!(
-                "it adds lines, but lacks or changes a line already imported for {day}"
+                "it is statement {} with fewer lines than the one imported, and nothing shows which is the later",
+                cover.number
             ));
         }
-        let Pairing { new, found, .. } = pairing;
-        for old in near.iter().map(|at| &self.covers[*at]).filter(|old| old.format != cover.format)
-        {
-            if let Some(line) = new.iter().find(|line| old.has_the_last_word_on(line.booked_on)) {
-                let (at, day, format) = (line.file_line, line.booked_on, &old.format);
-                return Err(format!(
-                    "line {at} is not in the {format} file already imported for {day}"
-                ));
-            }
+        let is_changed = |(new, known): &mut (&Line, &KnownLine<'_>)| {
+            stance != Stance::Keep && self.holder(known) == old && !new.says_the_same(known.line)
+        };
+        for (new, known) in pairing.found.extract_if(.., is_changed) {
+            pairing.new.push(new);
+            replaced.push(known);
         }
-        found.iter().for_each(|old| old.cover.set(self.covers.len()));
-        Ok(new)
+        pairing.new.sort_unstable_by_key(|line| lines.element_offset(line));
+        self.settle(cover, &near, pairing, replaced, stance)
+    }
+
+    fn settle<'k>(
+        &'k self,
+        cover: &Cover,
+        near: &[usize],
+        pairing: Pairing<'k, 'a>,
+        mut replaced: Vec<&'k KnownLine<'a>>,
+        stance: Stance,
+    ) -> Result<Change<'a>, String> {
+        let covers = self.editions.covers();
+        let contradicted = pairing.contradicted(cover, |old| &covers[self.holder(old)]);
+        match stance {
+            Stance::Refuse => {
+                if let Some(day) = contradicted.first().map(|old| old.line.booked_on) {
+                    return Err(format!("it lacks or changes a line already imported for {day}"));
+                }
+                for old in
+                    near.iter().map(|at| &covers[*at]).filter(|old| old.format != cover.format)
+                {
+                    if let Some(line) =
+                        pairing.new.iter().find(|line| old.has_the_last_word_on(line.booked_on))
+                    {
+                        let (at, day, format) = (line.file_line, line.booked_on, old.format);
+                        return Err(format!(
+                            "line {at} is not in the {format} file already imported for {day}"
+                        ));
+                    }
+                }
+            }
+            Stance::Overrule => replaced.extend(contradicted),
+            Stance::Keep => replaced.clear(),
+        }
+        replaced.iter().for_each(|old| old.is_dropped.set(true));
+        pairing.found.iter().for_each(|(_, old)| old.cover.set(covers.len()));
+        Ok(Change { added: pairing.new, dropped: replaced.iter().map(|old| old.line).collect() })
     }
 
     /// The covers that lead to `cover`, or on from it, by an unbroken run of balances. They cannot
@@ -192,7 +264,7 @@ impl<'a> Known<'a> {
             let mut ends = vec![cover];
             while let Some(end) = ends.pop() {
                 for &at in near {
-                    let other = &self.covers[at];
+                    let other = &self.editions.covers()[at];
                     let adjoins = if backward { follows(end, other) } else { follows(other, end) };
                     if adjoins && chained.insert(at) {
                         ends.push(other);

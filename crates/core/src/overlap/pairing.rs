@@ -54,26 +54,23 @@ const ROUNDS: [[Demand; 4]; 13] = {
 
 pub(super) struct Pairing<'k, 'a> {
     pub new: Vec<&'a Line>,
-    pub found: Vec<&'k KnownLine<'a>>,
+    pub found: Vec<(&'a Line, &'k KnownLine<'a>)>,
     pub absent: Vec<&'k KnownLine<'a>>,
 }
 
-impl Pairing<'_, '_> {
+impl<'k, 'a> Pairing<'k, 'a> {
     /// Whether the statement is only the first or the last lines of one that is known.
     pub fn is_an_end_of_another<'c>(
         &self,
         cover: &Cover,
         holder: impl Fn(&KnownLine<'_>) -> &'c Cover,
     ) -> bool {
-        let Some(any) = self.found.first().filter(|_| self.new.is_empty()) else { return false };
-        let places = |lines: &[&KnownLine<'_>]| -> Vec<u64> {
-            lines
-                .iter()
-                .filter(|old| old.cover == any.cover)
-                .map(|old| old.line.file_line)
-                .collect()
+        let Some((_, any)) = self.found.first().filter(|_| self.new.is_empty()) else {
+            return false;
         };
-        let (found, absent) = (places(&self.found), places(&self.absent));
+        let place = |old: &KnownLine<'_>| (old.cover == any.cover).then_some(old.line.file_line);
+        let found: Vec<u64> = self.found.iter().filter_map(|(_, old)| place(old)).collect();
+        let absent: Vec<u64> = self.absent.iter().filter_map(|old| place(old)).collect();
         let comes_before =
             |first: &[u64], then: &[u64]| then.is_empty() || first.iter().max() < then.iter().min();
         found.len() == self.found.len()
@@ -81,15 +78,20 @@ impl Pairing<'_, '_> {
                 || holder(any).closing == cover.closing && comes_before(&absent, &found))
     }
 
-    /// A day on which the statement lacks a known line that it should have, so that its new lines
-    /// may be changed copies of known ones.
-    pub fn contradicted_day<'c>(
+    /// The known lines that the statement lacks and should have. Its new lines may be changed
+    /// copies of them.
+    pub fn contradicted<'c>(
         &self,
         cover: &Cover,
         holder: impl Fn(&KnownLine<'_>) -> &'c Cover,
-    ) -> Option<Date> {
+    ) -> Vec<&'k KnownLine<'a>> {
+        let absent = self.absent.iter().copied();
         if self.new.is_empty() || self.absent.is_empty() {
-            return None;
+            // With them, the stored lines would miss its closing balance.
+            let is_surplus = |old: &&KnownLine<'_>| {
+                cover.has_balances() && cover.wholly_covers(old.line.booked_on)
+            };
+            return absent.filter(is_surplus).collect();
         }
         let by_reference = |line: &Line| Some((line.booked_on, comparable(&line.reference)?));
         let by_amount =
@@ -98,7 +100,7 @@ impl Pairing<'_, '_> {
             self.new.iter().filter_map(|line| by_reference(line)).collect();
         let new_amounts: HashSet<_> = self.new.iter().map(|line| by_amount(line)).collect();
         let overlaps = !self.found.is_empty();
-        let contradicts = |old: &&&KnownLine<'_>| {
+        let contradicts = |old: &&KnownLine<'_>| {
             let (day, holder) = (old.line.booked_on, holder(old));
             let renamed = new_amounts.contains(&by_amount(old.line));
             let restated = by_reference(old.line).is_some_and(|key| new_references.contains(&key));
@@ -107,22 +109,29 @@ impl Pairing<'_, '_> {
                 || cover.has_the_last_word_on(day) && holder.format != cover.format
                 || overlaps && restated
         };
-        self.absent.iter().find(contradicts).map(|old| old.line.booked_on)
+        absent.filter(contradicts).collect()
     }
 }
 
 /// Pairs a statement's lines with known ones of the same day and amount, one to one.
 pub(super) fn pair<'k, 'a>(
     lines: &'a [Line],
-    known: Vec<&'k KnownLine<'a>>,
+    mut known: Vec<&'k KnownLine<'a>>,
     in_other_format: impl Fn(&KnownLine<'_>) -> bool,
 ) -> Pairing<'k, 'a> {
     if known.is_empty() {
         return Pairing { new: lines.iter().collect(), found: Vec::new(), absent: known };
     }
-    let mut new: Vec<_> = lines.iter().map(|line| (line, traits(line))).collect();
+    // Most overlap is a run of the very same lines, which needs no closer look.
+    let start =
+        known.iter().position(|old| lines.first().is_some_and(|new| old.line.says_the_same(new)));
+    let start = start.unwrap_or(known.len());
+    let run = lines.iter().zip(known[start..].iter().copied());
+    let mut found: Vec<_> = run.take_while(|(new, old)| old.line.says_the_same(new)).collect();
+    known.drain(start..start + found.len());
+
+    let mut new: Vec<_> = lines[found.len()..].iter().map(|line| (line, traits(line))).collect();
     let mut old: Vec<_> = known.into_iter().map(|old| (old, traits(old.line))).collect();
-    let mut found = Vec::new();
     let mut round = |demands: [Demand; 4], eligible: &dyn Fn(&KnownLine<'_>) -> bool| {
         if new.is_empty() {
             return;
@@ -139,10 +148,13 @@ pub(super) fn pair<'k, 'a>(
         new.retain(|(line, traits)| {
             let key = pairing_key(line, traits, demands, Demand::OnlyNew);
             let partner = key.and_then(|key| waiting.get_mut(&key)?.pop());
-            partner.map(|partner| paired[partner] = true).is_none()
+            let Some(partner) = partner else { return true };
+            paired[partner] = true;
+            found.push((*line, old[partner].0));
+            false
         });
         let mut paired = paired.into_iter();
-        found.extend(old.extract_if(.., |_| paired.next() == Some(true)).map(|(old, _)| old));
+        old.retain(|_| paired.next() == Some(false));
     };
     for demands in ROUNDS {
         round(demands, &|_| true);

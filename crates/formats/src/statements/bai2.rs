@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use jiff::civil::Date;
 use oncebook_core::money::Currency;
-use oncebook_core::statement::{Line, Statement, tidy_bank_account};
+use oncebook_core::statement::{Format, Line, StatedBalance, Statement};
 use oncebook_core::text::{Text, quoted};
 
-use super::{BankFile, Format, first_reference, short_date};
+use super::{BankFile, first_reference, short_date};
 use crate::Malformed;
 use crate::fault::Cause;
-use crate::text::{numbered_lines, one_line};
+use crate::text::{joined, numbered_lines};
 
 const CONTINUATION: &str = "88";
 
@@ -32,9 +32,12 @@ struct Reader {
     file: BankFile,
     /// For the file, its open group and that group's open account.
     open: Vec<Tally>,
-    group: Option<(Date, Currency)>,
+    /// The open group's day, and a statement with what else the group says.
+    group: Option<(Date, Statement)>,
+    /// The opening and the closing ledger balance of each statement.
+    balances: Vec<[Option<StatedBalance>; 2]>,
     /// An account can come in several parts, whose lines are all its own, however alike.
-    statement_of: HashMap<(Text, Currency, Date), usize>,
+    statement_of: HashMap<(Text, Currency, Date, [bool; 2]), usize>,
     open_statement: usize,
 }
 
@@ -44,9 +47,10 @@ pub(super) fn recognises(head: &str) -> bool {
 }
 
 fn coded(text: &str) -> Option<(&str, &str)> {
-    let (code, rest) = text.trim_start().split_at_checked(2)?;
-    matches!(code, "01" | "02" | "03" | "16" | "49" | "88" | "98" | "99")
-        .then_some((code, rest.strip_prefix(',')?))
+    let text = text.trim_ascii_start();
+    let code = text.get(..2).filter(|_| text.as_bytes().get(2) == Some(&b','))?;
+    matches!(code, "16" | "88" | "01" | "02" | "03" | "49" | "98" | "99")
+        .then(|| (code, &text[3..]))
 }
 
 /// Each physical record's line, code and content. Text that ran on to a new line has no code.
@@ -59,7 +63,7 @@ fn records(text: &str) -> impl Iterator<Item = (u64, &str, &str)> {
             let (code, content) = coded(whole).unwrap_or(("", whole));
             // Text can hold a slash, even before digits, so there a space must follow one that ends it.
             let may_be_text = has_line_breaks && matches!(code, "16" | CONTINUATION | "");
-            let end = content.match_indices('/').map(|(at, _)| at).find(|at| {
+            let end = memchr::memchr_iter(b'/', content.as_bytes()).find(|at| {
                 let next = &content[at + 1..];
                 coded(next).is_some() && (!may_be_text || next.starts_with(' '))
             });
@@ -76,6 +80,7 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
         file: BankFile::new(Format::Bai2),
         open: Vec::new(),
         group: None,
+        balances: Vec::new(),
         statement_of: HashMap::new(),
         open_statement: 0,
     };
@@ -96,6 +101,14 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
         return Err(Malformed::whole_file(
             "is cut off before its last trailer (99); export it again",
         ));
+    }
+    for (statement, [opening, closing]) in reader.file.statements.iter_mut().zip(reader.balances) {
+        (statement.opening, statement.closing) =
+            (opening.filter(|_| closing.is_some()), closing.filter(|_| opening.is_some()));
+        // A bank may report some lines only as a sum, and then its balances are not these lines'.
+        if statement.imbalance().is_some() {
+            (statement.opening, statement.closing) = (None, None);
+        }
     }
     Ok(reader.file)
 }
@@ -133,37 +146,46 @@ impl Reader {
 
     fn open_group(&mut self, fields: &mut Fields<'_, '_>) -> Result<(), Cause> {
         let [_, _, status, day, _, currency, modifier] = std::array::from_fn(|_| fields.text());
-        if !matches!(status, "1" | "") {
-            self.file.hinder(
-                "it is marked as a deletion, a correction or a test; export the day's report anew",
-            );
+        if !matches!(status, "1" | "3" | "") {
+            self.file
+                .hinder("it is marked as a deletion or a test; withdraw the import that it means");
         }
-        if matches!(modifier, "1" | "3") {
-            self.file.hinder("it is an interim report, which the final one repeats; import that");
-        }
-        self.group =
-            Some((date(day)?, if currency.is_empty() { "USD" } else { currency }.parse()?));
+        let currency = if currency.is_empty() { "USD" } else { currency }.parse()?;
+        let (is_advice, is_correction) = (matches!(modifier, "1" | "3"), status == "3");
+        let model =
+            Statement { is_advice, is_correction, ..Statement::new(Format::Bai2, "", currency) };
+        self.group = Some((short_date(day)?, model));
         Ok(())
     }
 
     /// Gives the sum of its balances and summaries. The details need not add up to those.
     fn open_account(&mut self, fields: &mut Fields<'_, '_>) -> Result<i128, Cause> {
-        let (account, (day, of_group)) =
-            (one_line(fields.text()), self.group.expect("a group is open"));
+        let (account, (on, model)) = (fields.text(), self.group.as_ref().expect("a group is open"));
         let currency = match fields.text() {
-            "" => of_group,
+            "" => model.currency,
             own => own.parse()?,
         };
-        let (account, statements) =
-            (tidy_bank_account(&account, currency), &mut self.file.statements);
-        self.open_statement =
-            *self.statement_of.entry((account.clone(), currency, day)).or_insert_with(|| {
-                statements.push(Statement::empty(account, currency));
-                statements.len() - 1
-            });
+        let Statement { is_advice, is_correction, .. } = *model;
+        let statement = Statement {
+            is_advice,
+            is_correction,
+            ..Statement::new(Format::Bai2, account, currency)
+        };
+        let key = (statement.bank_account.clone(), currency, *on, [is_advice, is_correction]);
+        self.open_statement = *self.statement_of.entry(key).or_insert_with(|| {
+            self.file.statements.push(statement);
+            self.balances.push([None; 2]);
+            self.balances.len() - 1
+        });
         let mut sum = 0;
-        while fields.next().is_some() {
-            sum += i128::from(fields.number()?);
+        // Some banks end each record with a comma too many.
+        while let Some(type_code) = fields.find(|code| !code.is_empty()) {
+            let amount_minor = fields.number()?;
+            sum += i128::from(amount_minor);
+            if let Some(side) = ["010", "015"].iter().position(|ledger| *ledger == type_code) {
+                self.balances[self.open_statement][side] =
+                    Some(StatedBalance { on: *on, amount_minor });
+            }
             fields.number().and_then(|_| fields.funds())?;
         }
         Ok(sum)
@@ -180,8 +202,9 @@ impl Reader {
         };
         let line = Line {
             file_line,
-            booked_on: self.group.expect("a group is open").0,
+            booked_on: self.group.as_ref().expect("a group is open").0,
             amount_minor,
+            is_reversal: matches!(type_code, 252 | 258 | 395 | 552 | 558 | 694),
             value_on: fields.funds()?,
             bank_reference: first_reference([fields.text()]),
             reference: first_reference([fields.text()]),
@@ -209,9 +232,10 @@ impl<'a> Iterator for Fields<'a, '_> {
 
     fn next(&mut self) -> Option<&'a str> {
         let piece = self.current.take().or_else(|| self.later.next().copied())?;
-        let (field, rest) = piece.split_once(',').unzip();
-        self.current = rest;
-        Some(field.unwrap_or(piece).trim())
+        // Fields are too short for a search to pay off.
+        let comma = piece.bytes().position(|byte| byte == b',');
+        self.current = comma.map(|at| &piece[at + 1..]);
+        Some(piece[..comma.unwrap_or(piece.len())].trim_ascii())
     }
 }
 
@@ -237,7 +261,7 @@ impl<'a> Fields<'a, '_> {
     fn funds(&mut self) -> Result<Option<Date>, Cause> {
         let (value_on, further) = match self.text() {
             "" | "Z" | "0" | "1" | "2" => (None, 0),
-            "V" => (Some(date(self.text())?), 1),
+            "V" => (Some(short_date(self.text())?), 1),
             "S" => (None, 3),
             "D" => (None, usize::try_from(self.number()?).unwrap_or(0).saturating_mul(2)),
             other => {
@@ -252,11 +276,6 @@ impl<'a> Fields<'a, '_> {
 
     /// Text runs to the end of the record, commas and all.
     fn rest(self) -> Text {
-        one_line(&self.current.into_iter().chain(self.later.copied()).collect::<Vec<_>>().join(" "))
+        joined(self.current.into_iter().chain(self.later.copied()))
     }
-}
-
-fn date(text: &str) -> Result<Date, Cause> {
-    short_date(text)
-        .ok_or_else(|| format!("{} is not a date; export the file again", quoted(text)).into())
 }

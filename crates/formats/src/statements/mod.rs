@@ -2,6 +2,7 @@
 
 mod bai2;
 mod camt;
+mod camt_entry;
 mod mt940;
 mod mt942;
 mod mt_details;
@@ -11,56 +12,46 @@ mod pain002;
 mod tabular;
 
 use jiff::civil::Date;
-use oncebook_core::money::Currency;
-use oncebook_core::reference::comparable;
-use oncebook_core::statement::Statement;
-use oncebook_core::text::Text;
-use serde::{Deserialize, Serialize};
+use oncebook_core::calendar::check_date;
+use oncebook_core::controls::{ControlTotals, Tally};
+use oncebook_core::reference::identifies;
+use oncebook_core::statement::{Format, Line, Statement, Status};
+use oncebook_core::text::{Text, quoted};
 
 pub use self::pain002::PaymentStatuses;
-use crate::table::head_of;
-use crate::text::{as_text, decode_all, one_line};
-use crate::{Fault, Malformed, ReadOptions};
+use crate::fault::Cause;
+use crate::input::{Input, Member};
+use crate::table::{Opened, TextFile};
+use crate::text::{decode_all, one_line};
+use crate::{Fault, MAX_LISTED_FAULTS, Malformed, ReadOptions};
 
 /// Goes up whenever a reader would give other lines for the same bytes.
 pub const PARSER_VERSION: i64 = 1;
 
-const ADVICE: &str = "it is an advice, whose lines the day's statement repeats; import that";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Csv,
-    Camt052,
-    Camt053,
-    Camt054,
-    Mt940,
-    Mt942,
-    Bai2,
-    Ofx,
-    Nacha,
-    Pain002,
-}
-
-oncebook_core::display_as_serialized!(Format);
+pub const MAX_LINES: usize = 10_000_000;
+/// For any one text of a line, such as its description.
+pub const MAX_TEXT_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BankFile {
+    /// In an archive of several, that of the first statement that is no advice.
     pub format: Format,
     pub statements: Vec<Statement>,
-    /// Lines that are pending, failed or for information. They are in no statement.
-    pub unbooked: u64,
-    /// The amounts of those unbooked lines that a camt file gives.
-    pub pending: Vec<(Currency, i64)>,
+    /// Rows that are not booked and lack a date or an amount. They are in no statement.
+    pub left_out: u64,
     /// Whether any of the file's own balances and totals was checked.
     pub has_controls: bool,
-    /// The file's own balances and totals that its lines contradict.
+    /// The first of the balances and totals that its lines contradict.
     pub failed_controls: Vec<Fault>,
     /// The headers of a table's columns that were not read.
     pub unused_columns: Vec<String>,
-    /// Why its lines are no record of booked money, if they are not.
+    /// The options that read a table as this one was read.
+    pub understood: Option<ReadOptions>,
+    /// Why its lines would not be a true record, if they would not.
     pub not_importable: Option<String>,
     pub statuses: Option<PaymentStatuses>,
+    /// The format's own hash total, which takes the place of that of the references.
+    own_hash: Option<u64>,
 }
 
 /// ```
@@ -72,34 +63,106 @@ pub struct BankFile {
 /// # Ok::<(), oncebook_formats::Malformed>(())
 /// ```
 pub fn read(bytes: &[u8], options: &ReadOptions) -> Result<BankFile, Malformed> {
-    let text = decode_all(bytes, options)?;
-    let head = head_of(&text[..])?;
-    let reader = match &*String::from_utf8_lossy(&head) {
-        start if ofx::recognises(start) => ofx::read,
-        start if pain002::recognises(start) => pain002::read,
-        start if start.trim_start().starts_with('<') => camt::read,
-        start if bai2::recognises(start) => bai2::read,
-        start if nacha::recognises(start) => nacha::read,
-        start if mt940::recognises(start) && mt942::recognises(start) => mt942::read,
-        start if mt940::recognises(start) => mt940::read,
-        _ => return tabular::read(&head, &text, options),
-    };
-    reader(as_text(&text)?)
+    let (mut whole, mut lines) = (None::<BankFile>, 0);
+    for member in Input::Borrowed(bytes).members()? {
+        let name = Text::from(&member.name);
+        let mut file = read_member(member, options).map_err(|malformed| malformed.within(&name))?;
+        lines += file.lines().count();
+        if lines > MAX_LINES {
+            return Err(Malformed::whole_file(too_many_lines().0));
+        }
+        if let Some(line) =
+            file.lines().find(|line| line.texts().iter().any(|text| text.len() > MAX_TEXT_BYTES))
+        {
+            let cause = format!("a text has over {MAX_TEXT_BYTES} bytes; export the file again");
+            return Err(Malformed::at(line.file_line, cause).within(&name));
+        }
+        file.statements.iter_mut().for_each(|statement| statement.member.clone_from(&name));
+        file.failed_controls.iter_mut().for_each(|fault| fault.place_in(&name));
+        match &mut whole {
+            Some(whole) => whole.absorb(file),
+            None => whole = Some(file),
+        }
+    }
+    Ok(whole.expect("an archive has a member"))
+}
+
+fn read_member(member: Member<'_>, options: &ReadOptions) -> Result<BankFile, Malformed> {
+    let opened = Opened::new(member, options)?;
+    if let Opened::Text(TextFile { input, encoding, head }) = &opened {
+        let text = || decode_all(input.in_memory().expect("a bank file is in memory"), *encoding);
+        match head.as_str() {
+            head if ofx::recognises(head) => return ofx::read(&text()?, options),
+            head if pain002::recognises(head) => return pain002::read(&text()?),
+            head if head.trim_start().starts_with('<') => return camt::read(&text()?),
+            head if bai2::recognises(head) => return bai2::read(&text()?),
+            head if nacha::recognises(head) => return nacha::read(&text()?),
+            head if mt940::recognises(head) && mt942::recognises(head) => {
+                return mt942::read(&text()?);
+            }
+            head if mt940::recognises(head) => return mt940::read(&text()?),
+            _ => {}
+        }
+    }
+    tabular::read(opened.into_source()?, options)
 }
 
 impl BankFile {
+    /// Of any status.
+    pub fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.statements.iter().flat_map(|statement| &statement.lines)
+    }
+
+    /// The totals that the sender has stated and that the booked lines contradict.
+    pub fn mismatches(&self, stated: ControlTotals) -> Vec<Fault> {
+        if stated.is_empty() {
+            return Vec::new();
+        }
+        let mut tally = Tally::default();
+        let has_statement = self.statements.iter().any(|statement| !statement.is_advice);
+        for statement in
+            self.statements.iter().filter(|statement| statement.status == Status::Booked)
+        {
+            for line in statement.lines.iter().filter(|_| statement.is_advice != has_statement) {
+                tally.add(Some(statement.currency.amount(line.amount_minor)), &line.reference);
+            }
+        }
+        tally.hash = self.own_hash.unwrap_or(tally.hash);
+        stated.mismatches(&tally).into_iter().map(|detail| Fault::new(None, detail)).collect()
+    }
+
     fn new(format: Format) -> Self {
         Self {
             format,
             statements: Vec::new(),
-            unbooked: 0,
+            left_out: 0,
             failed_controls: Vec::new(),
             unused_columns: Vec::new(),
-            pending: Vec::new(),
+            understood: None,
             has_controls: false,
             not_importable: None,
             statuses: None,
+            own_hash: None,
         }
+    }
+
+    fn absorb(&mut self, next: Self) {
+        if self.format.is_advice() && !next.format.is_advice() {
+            self.format = next.format;
+        }
+        self.statements.extend(next.statements);
+        self.left_out += next.left_out;
+        self.has_controls |= next.has_controls;
+        self.failed_controls.extend(next.failed_controls);
+        self.failed_controls.truncate(MAX_LISTED_FAULTS);
+        if self.understood.is_none() {
+            (self.understood, self.unused_columns) = (next.understood, next.unused_columns);
+        }
+        self.not_importable = self.not_importable.take().or(next.not_importable);
+        if let Some(statuses) = next.statuses {
+            self.statuses.get_or_insert_default().absorb(statuses);
+        }
+        self.own_hash = None;
     }
 
     fn hinder(&mut self, cause: &str) {
@@ -123,7 +186,10 @@ impl BankFile {
     }
 
     fn fail_control(&mut self, line: u64, detail: String) {
-        self.failed_controls.push(Fault { line: Some(line), detail });
+        self.has_controls = true;
+        if self.failed_controls.len() < MAX_LISTED_FAULTS {
+            self.failed_controls.push(Fault::new(Some(line), detail));
+        }
     }
 
     /// `line` is where the statement ends.
@@ -134,11 +200,30 @@ impl BankFile {
         }
         self.statements.push(statement);
     }
+
+    /// Adds the lines that `statement` gives without booking them.
+    fn add_unbooked(&mut self, statement: &Statement, mut lines: Vec<(Status, Line)>) {
+        lines.sort_by_key(|(status, _)| *status);
+        let mut lines = lines.into_iter().peekable();
+        while let Some(&(status, _)) = lines.peek() {
+            let alike =
+                std::iter::from_fn(|| Some(lines.next_if(|(other, _)| *other == status)?.1));
+            self.statements.push(statement.beside(status, alike.collect()));
+        }
+    }
+}
+
+fn too_many_lines() -> Cause {
+    format!("has over {MAX_LINES} lines; export a shorter period").into()
 }
 
 /// The first of `candidates` that is no placeholder.
 fn first_reference<'a>(candidates: impl IntoIterator<Item = &'a str>) -> Text {
-    candidates.into_iter().find(|text| comparable(text).is_some()).map(one_line).unwrap_or_default()
+    candidates
+        .into_iter()
+        .find(|text| !text.is_empty() && identifies(text))
+        .map(one_line)
+        .unwrap_or_default()
 }
 
 /// Two-digit years run from 1980 to 2079.
@@ -146,9 +231,27 @@ pub(crate) fn full_year(two_digits: i16) -> i16 {
     two_digits + if two_digits < 80 { 2000 } else { 1900 }
 }
 
-/// `YYMMDD`
-fn short_date(text: &str) -> Option<Date> {
-    let digits = text.parse::<u32>().ok().filter(|_| text.len() == 6)?;
-    Date::new(full_year((digits / 10_000) as i16), (digits / 100 % 100) as i8, (digits % 100) as i8)
-        .ok()
+/// The day with which `text` starts, whatever time and zone follow. `pattern` is as `YYYY-MM-DD`.
+fn leading_date(text: &str, pattern: &str) -> Result<Date, Cause> {
+    let read = || {
+        let mut parts = [0_i16; 3];
+        for (wanted, byte) in pattern.bytes().zip(text.as_bytes().get(..pattern.len())?) {
+            match b"YMD".iter().position(|letter| *letter == wanted) {
+                Some(at) => {
+                    parts[at] = parts[at] * 10
+                        + i16::from(byte.checked_sub(b'0').filter(|digit| *digit < 10)?)
+                }
+                None => (wanted == *byte).then_some(())?,
+            }
+        }
+        let year = if pattern.starts_with("YYYY") { parts[0] } else { full_year(parts[0]) };
+        Date::new(year, parts[1] as i8, parts[2] as i8).ok()
+    };
+    Ok(check_date(
+        read().ok_or_else(|| format!("{} is not a date; export the file again", quoted(text)))?,
+    )?)
+}
+
+fn short_date(text: &str) -> Result<Date, Cause> {
+    leading_date(text, if text.len() == 8 { "YYYYMMDD" } else { "YYMMDD" })
 }

@@ -4,22 +4,16 @@ use std::iter::Peekable;
 
 use jiff::civil::Date;
 use oncebook_core::decimal::Decimal;
-use oncebook_core::money::Currency;
-use oncebook_core::statement::{
-    Line, StatedBalance, Statement, looks_like_iban, tidy_bank_account,
-};
-use oncebook_core::text::{Text, quoted};
+use oncebook_core::money::{Currency, CurrencyCode};
+use oncebook_core::statement::{Details, Format, Line, StatedBalance, Statement, looks_like_iban};
+use oncebook_core::text::quoted;
+use smallvec::SmallVec;
 
-use super::mt_details::Details;
-use super::{BankFile, Format, first_reference, full_year};
+use super::mt_details::{Information, charges};
+use super::{BankFile, first_reference, full_year};
 use crate::Malformed;
 use crate::fault::Cause;
-use crate::text::{numbered_lines, one_line};
-
-const TAGS: &[&str] = &[
-    "20", "21", "25", "25P", "28", "28C", "60F", "60M", "61", "86", "62F", "62M", "64", "65", "NS",
-    "13D", "34F", "90C", "90D",
-];
+use crate::text::{joined, numbered_lines, one_line};
 
 /// In free text these are no tags but the minutes of a time that was wrapped, as in `16` `:20:37`.
 const MINUTE_LIKE: &[&str] = &["20", "21", "25", "28"];
@@ -28,7 +22,7 @@ pub(super) struct Field<'a> {
     pub line: u64,
     pub tag: &'a str,
     pub first: &'a str,
-    continued: Vec<&'a str>,
+    continued: SmallVec<[&'a str; 8]>,
 }
 
 /// A statement from its `:20:` up to its closing balance.
@@ -52,24 +46,59 @@ pub(super) fn recognises(head: &str) -> bool {
 }
 
 fn tagged(line: &str) -> Option<(&str, &str)> {
-    let line = line.trim_start_matches(|letter: char| letter.is_control() || letter == '\u{feff}');
-    let line = if line.starts_with(['{', '-']) { line.split_once("{4:")?.1 } else { line };
-    line.strip_prefix(':')?.split_once(':').filter(|(tag, _)| TAGS.contains(tag))
+    let line = match line.as_bytes().first()? {
+        b':' => line,
+        b'{' | b'-' => line.split_once("{4:")?.1,
+        ..b' ' | 0xef => {
+            line.trim_start_matches(|letter: char| letter.is_control() || letter == '\u{feff}')
+        }
+        _ => return None,
+    };
+    let length = match line.as_bytes() {
+        [b':', _, _, b':', ..] => 2,
+        [b':', _, _, _, b':', ..] => 3,
+        _ => return None,
+    };
+    let tag = line.get(1..=length)?;
+    let is_known = matches!(
+        tag,
+        "61" | "86"
+            | "20"
+            | "21"
+            | "25"
+            | "25P"
+            | "28"
+            | "28C"
+            | "60F"
+            | "60M"
+            | "62F"
+            | "62M"
+            | "64"
+            | "65"
+            | "NS"
+            | "13D"
+            | "34F"
+            | "90C"
+            | "90D"
+    );
+    is_known.then(|| (tag, &line[length + 2..]))
 }
 
 pub(super) fn fields(text: &str) -> impl Iterator<Item = Field<'_>> {
-    let mut lines = numbered_lines(text).peekable();
+    let mut lines =
+        numbered_lines(text).map(|(number, line)| (number, line, tagged(line))).peekable();
     let mut among_lines = false;
     std::iter::from_fn(move || {
-        let (line, (tag, first)) =
-            lines.find_map(|(number, line)| Some((number, tagged(line)?)))?;
+        let (line, (tag, first)) = lines.find_map(|(number, _, tagged)| Some((number, tagged?)))?;
         among_lines = tag == "61" || among_lines && matches!(tag, "86" | "NS");
-        let mut continued = Vec::new();
-        while let Some((_, line)) = lines.next_if(|(_, line)| {
-            tagged(line).is_none_or(|(tag, _)| among_lines && MINUTE_LIKE.contains(&tag))
+        let mut continued = SmallVec::new();
+        while let Some((_, line, _)) = lines.next_if(|(.., tagged)| {
+            tagged.is_none_or(|(tag, _)| among_lines && MINUTE_LIKE.contains(&tag))
         }) {
             // An interim report can end with a line, and then only this mark tells.
-            let ends_message = line.trim_end() == "-" || line.starts_with("-}");
+            let ends_message = line
+                .strip_prefix('-')
+                .is_some_and(|rest| rest.trim_end().is_empty() || rest.starts_with('}'));
             among_lines &= !ends_message;
             continued.extend((!ends_message).then_some(line));
         }
@@ -144,13 +173,9 @@ impl Draft<'_> {
                 format!("the statement opens in {currency} and closes in {}", closing.0),
             );
         }
-        let (bank_account, number) =
-            (tidy_bank_account(&one_line(self.account), currency), one_line(self.number));
-        let (opening, closing) = (Some(opening), Some(closing.1));
-        file.add(
-            line,
-            Statement { bank_account, currency, number, opening, closing, lines: self.lines },
-        );
+        let (number, opening, closing) = (one_line(self.number), Some(opening), Some(closing.1));
+        let empty = Statement::new(Format::Mt940, self.account, currency);
+        file.add(line, Statement { number, opening, closing, lines: self.lines, ..empty });
     }
 }
 
@@ -174,7 +199,11 @@ fn balance(field: &str) -> Result<(Currency, StatedBalance), Cause> {
             quoted(field)
         )
     })?;
-    let currency: Currency = code.parse()?;
+    // The format is older than the euro, and so are some archives.
+    let is_retired = ["ATS", "DEM", "FIM", "FRF", "IEP", "NLG"].contains(&code);
+    let retired =
+        CurrencyCode::new(code).filter(|_| is_retired).and_then(|code| Currency::new(code, 2));
+    let currency = retired.map_or_else(|| code.parse(), Ok)?;
     Ok((currency, StatedBalance { on, amount_minor: currency.to_minor(amount)? }))
 }
 
@@ -185,7 +214,7 @@ pub(super) fn movement<'a>(
     following: &mut Peekable<impl Iterator<Item = Field<'a>>>,
     currency: Currency,
 ) -> Result<Line, Cause> {
-    let mut notes = Vec::new();
+    let mut notes = SmallVec::<[&str; 8]>::new();
     while let Some(note) = following.next_if(|next| matches!(next.tag, "86" | "NS")) {
         notes.push(note.first);
         notes.extend(note.continued);
@@ -199,52 +228,76 @@ pub(super) fn movement<'a>(
         };
         // The reversal of a credit takes money out.
         let marks = [("RC", true), ("RD", false), ("C", false), ("D", true)];
+        let is_reversal = rest.starts_with('R');
         let (rest, is_out) =
             marks.iter().find_map(|(mark, is_out)| Some((rest.strip_prefix(mark)?, *is_out)))?;
         let (size, rest) =
             amount(rest.strip_prefix(|funds: char| funds.is_ascii_uppercase()).unwrap_or(rest))?;
         let typed = rest.trim_start();
-        let references = typed.get(4..).unwrap_or_default();
-        let has_type = typed.starts_with(|letter: char| letter.is_ascii_uppercase());
-        has_type.then_some((value_on, booked_on, if is_out { -size } else { size }, references))
+        // A few banks leave the type out.
+        let references =
+            if typed.starts_with("//") { typed } else { typed.get(4..).unwrap_or_default() };
+        let has_type = typed.starts_with(|letter: char| letter.is_ascii_uppercase())
+            || typed.starts_with("//");
+        has_type.then_some((
+            value_on,
+            booked_on,
+            if is_out { -size } else { size },
+            is_reversal,
+            references,
+        ))
     })();
-    let (value_on, booked_on, amount, references) = parts.ok_or_else(|| {
+    let (value_on, booked_on, amount, is_reversal, references) = parts.ok_or_else(|| {
         format!(
             "{} is not a line like 2701040104D12,50NTRFNONREF; export the statement again",
             quoted(field.first)
         )
     })?;
-    let (ours, banks) = references.split_once("//").unwrap_or((references, ""));
+    let split = |text: &'a str, byte: u8| {
+        let at = text.as_bytes().windows(2).position(|pair| pair == [byte, byte]);
+        at.map_or((text, ""), |at| (&text[..at], &text[at + 2..]))
+    };
+    let (ours, banks) = split(references, b'/');
     // Some banks pad the reference to its 16 places and go on with a name.
-    let ours = ours.trim().split("  ").next().unwrap_or_default();
-    let mut details = Details::read(&notes);
+    let (ours, _) = split(ours.trim(), b' ');
+    let Information { mut line, mut details } = Information::read(&notes, currency);
     // These words only point into the details, one character is filler, and an IBAN here is the
     // other party's.
     let is_pointer = ["EREF", "KREF", "MARF", "PREF"].contains(&ours.trim_end_matches('+'));
-    if looks_like_iban(ours) && details.counterparty_account.is_empty() {
-        details.counterparty_account = ours.into();
+    if looks_like_iban(ours) && line.counterparty_account.is_empty() {
+        line.counterparty_account = ours.into();
     }
-    let ours = if is_pointer || ours.len() < 2 || looks_like_iban(ours) { "" } else { ours };
-    let description: Text =
-        if notes.is_empty() { one_line(&field.continued.join(" ")) } else { details.description };
+    if line.reference.is_empty() && !is_pointer && ours.len() > 1 && !looks_like_iban(ours) {
+        line.reference = first_reference([ours]);
+    }
+    if notes.is_empty() {
+        line.description = joined(field.continued.iter().copied());
+    }
+    details.charges =
+        field.continued.iter().find_map(|text| charges(text, currency)).or(details.charges);
     Ok(Line {
         file_line: field.line,
         booked_on,
         value_on: Some(value_on),
         amount_minor: currency.to_minor(amount)?,
-        reference: first_reference([details.reference.as_str(), ours]),
+        is_reversal,
         bank_reference: first_reference([banks]),
-        counterparty: details.counterparty,
-        counterparty_account: details.counterparty_account,
-        description,
+        details: Details::boxed(details),
+        ..line
     })
 }
 
-/// The amount at the start of `text`, and what follows it.
+/// The amount at the start of `text`, and what follows it. A few banks write a point for the comma.
 pub(super) fn amount(text: &str) -> Option<(Decimal, &str)> {
-    let end =
-        text.find(|letter: char| !letter.is_ascii_digit() && letter != ',').unwrap_or(text.len());
-    let (whole, fraction) = text[..end].split_once(',').unwrap_or((&text[..end], ""));
+    let is_mark = |byte| matches!(byte, b',' | b'.');
+    let end = text
+        .bytes()
+        .position(|byte| !byte.is_ascii_digit() && !is_mark(byte))
+        .unwrap_or(text.len());
+    let (whole, fraction) = match text[..end].bytes().position(is_mark) {
+        Some(comma) => (&text[..comma], &text[comma + 1..end]),
+        None => (&text[..end], ""),
+    };
     Some((Decimal::from_digits(whole, fraction)?, &text[end..]))
 }
 
@@ -255,6 +308,11 @@ fn date(yymmdd: &str) -> Option<Date> {
 
 /// The entry date has no year, and may lie across New Year from the value date.
 fn nearest_date(mmdd: &str, value_on: Date) -> Option<Date> {
+    if let Some(near) =
+        day_in(value_on.year(), mmdd).filter(|day| day.month().abs_diff(value_on.month()) < 5)
+    {
+        return Some(near);
+    }
     let candidates = (-1..=1).filter_map(|years| day_in(value_on.year() + years, mmdd));
     candidates.min_by_key(|day| day.duration_since(value_on).abs())
 }
@@ -264,5 +322,6 @@ fn day_in(year: i16, mmdd: &str) -> Option<Date> {
     let (month, day) = mmdd.split_at_checked(2)?;
     let (first, day): (Date, i8) =
         (Date::new(year, month.parse().ok()?, 1).ok()?, day.parse().ok()?);
-    first.with().day(if day <= 30 { day.min(first.days_in_month()) } else { day }).build().ok()
+    Date::new(year, first.month(), if day <= 31 { day.min(first.days_in_month()) } else { day })
+        .ok()
 }

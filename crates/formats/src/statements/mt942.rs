@@ -1,10 +1,10 @@
 //! SWIFT MT942 interim reports: the lines of an MT940, with counts and sums in place of balances.
 
-use oncebook_core::statement::{Statement, tidy_bank_account};
+use oncebook_core::statement::{Format, Statement};
 use oncebook_core::text::quoted;
 
+use super::BankFile;
 use super::mt940::{amount, fields, movement};
-use super::{ADVICE, BankFile, Format};
 use crate::Malformed;
 use crate::fault::Cause;
 use crate::text::one_line;
@@ -17,7 +17,6 @@ pub(super) fn recognises(head: &str) -> bool {
 
 pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
     let (mut file, mut faults) = (BankFile::new(Format::Mt942), Malformed::default());
-    file.hinder(ADVICE);
     let (mut fields, mut account, mut number, mut is_open) =
         (fields(text).peekable(), "", "", false);
     while let Some(field) = fields.next() {
@@ -34,10 +33,7 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
             ("34F", None) => {
                 field.first.get(..3).unwrap_or_default().parse().map_err(Cause::from).map(
                     |currency| {
-                        let empty = Statement::empty(
-                            tidy_bank_account(&one_line(account), currency),
-                            currency,
-                        );
+                        let empty = Statement::new(Format::Mt942, account, currency);
                         file.statements.push(Statement { number: one_line(number), ..empty });
                         is_open = true;
                     },

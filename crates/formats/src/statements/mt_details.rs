@@ -1,125 +1,249 @@
 //! The `:86:` field of MT940, into which German and Dutch banks pack references and names.
 
+use oncebook_core::decimal::Decimal;
+use oncebook_core::money::Currency;
+use oncebook_core::statement::{Details, Line};
 use oncebook_core::text::Text;
+use smallvec::SmallVec;
 
 use super::first_reference;
-use crate::text::one_line;
+use super::mt940::amount;
+use crate::text::{joined, one_line};
 
-const GERMAN_KEYS: &[&str] = &[
-    "EREF+", "KREF+", "MREF+", "CRED+", "DEBT+", "COAM+", "OAMT+", "SVWZ+", "ABWA+", "ABWE+",
-    "IBAN+", "BIC+", "PURP+",
+/// The SEPA return reasons that German banks give as 901 to 918 in `?34`. 914 stands for MS02 and
+/// MS03, and 917 for RR01 to RR04.
+const GERMAN_REASONS: [&str; 18] = [
+    "AC01", "AC04", "AC06", "AG01", "AG02", "AM04", "AM05", "BE04", "MD01", "MD02", "FF01", "MD06",
+    "MD07", "MS03", "RC01", "TM01", "RR04", "SL01",
 ];
 
-const DUTCH_KEYS: &[&str] = &[
-    "/TRTP/",
-    "/IBAN/",
-    "/BIC/",
-    "/NAME/",
-    "/REMI/",
-    "/EREF/",
-    "/PREF/",
-    "/MARF/",
-    "/CSID/",
-    "/CNTP/",
-    "/ORDP/",
-    "/BENM/",
-    "/ISDT/",
-    "/ADDR/",
-    "/RTRN/",
-    "/PURP/",
-    "/ULTC/",
-    "/ULTD/",
-    "/ULTB/",
-    "/CDTRREFTP/",
-    "/CDTRREF/",
-    "/ACCW/",
-    "/EXCH/",
-    "/CHGS/",
-    "/OCMT/",
-    "/NRTX/",
-    "/SVCL/",
-    "/ID/",
-];
-
-#[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Details {
-    pub reference: Text,
-    pub counterparty: Text,
-    pub counterparty_account: Text,
-    pub description: Text,
+/// The texts of a line.
+#[derive(Debug, Default)]
+pub(super) struct Information {
+    pub line: Line,
+    pub details: Details,
 }
 
-impl Details {
-    pub fn read(lines: &[&str]) -> Self {
+/// A text's keys, each with what follows it up to the next.
+struct Keyed<'a>(SmallVec<[(&'a str, &'a str); 12]>);
+
+impl Information {
+    pub fn read(lines: &[&str], currency: Currency) -> Self {
+        let is_structured = match lines.first().map_or(&[][..], |first| first.as_bytes()) {
+            [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', rest @ ..] => {
+                matches!(rest.trim_ascii(), [] | [b'?', ..])
+            }
+            start => start.starts_with(b"/"),
+        };
         // Structured details are wrapped in mid-word, and free text between words.
         // A space at the end of a line is padding, unless the line is full, with or without its tag.
-        let unpadded = lines.iter().map(|line| {
-            if matches!(line.chars().count(), 61 | 65) { line } else { line.trim_end() }
-        });
-        let joined: String = unpadded.collect();
-        match joined.as_bytes() {
-            [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'?', ..] => german(&joined[4..]),
-            _ if DUTCH_KEYS.iter().any(|key| joined.starts_with(key)) => dutch(&joined),
-            _ => Self { description: one_line(&lines.join(" ")), ..Self::default() },
+        let mut text = String::new();
+        if is_structured {
+            text.reserve(lines.iter().map(|line| line.len()).sum());
+            let is_padded =
+                |line: &str| line.ends_with(' ') && !matches!(line.chars().count(), 61 | 65);
+            text.extend(
+                lines.iter().map(|line| if is_padded(line) { line.trim_end() } else { line }),
+            );
         }
+        let read = match text.as_bytes() {
+            [b'/', ..] => dutch(&text),
+            [_, _, _, b'?', ..] => Some(german(&text, currency)),
+            _ => None,
+        };
+        let mut information = read.unwrap_or_else(|| Self {
+            line: Line { description: joined(lines.iter().copied()), ..Line::default() },
+            ..Self::default()
+        });
+        information.details.charges =
+            information.details.charges.or_else(|| charges(&text, currency));
+        information
     }
 }
 
-/// `00GUTSCHRIFT?20EREF+INV-7?21SVWZ+Invoice 7?31DE89…?32NAME`
-fn german(subfields: &str) -> Details {
-    let (mut kind, mut purpose, mut name, mut account) = ("", String::new(), String::new(), "");
-    for (number, value) in subfields.split('?').filter_map(|part| part.split_at_checked(2)) {
-        match number.parse() {
-            Ok(0_u8) => kind = value,
-            Ok(20..=29 | 60..=63) => {
+/// The amount of `/CHGS/EUR0,50`, if `text` has one in this currency.
+pub(super) fn charges(text: &str, currency: Currency) -> Option<Decimal> {
+    let slashes = memchr::memchr_iter(b'/', text.as_bytes());
+    let stated = slashes.into_iter().find_map(|at| text[at..].strip_prefix("/CHGS/"))?;
+    amount(stated.strip_prefix(currency.code())?)
+        .map(|(amount, _)| amount)
+        .filter(|amount| !amount.is_zero())
+}
+
+/// `166?00GUTSCHRIFT?20EREF+INV-7?21SVWZ+Invoice 7?31DE89…?32NAME`
+fn german(text: &str, currency: Currency) -> Information {
+    let (mut kind, mut account, mut extension) = ("", "", "");
+    let (mut purpose, mut name) = (String::with_capacity(text.len()), Text::default());
+    let mut marks = memchr::memchr_iter(b'?', text.as_bytes()).peekable();
+    while let Some(mark) = marks.next() {
+        let subfield = &text[mark + 1..marks.peek().copied().unwrap_or(text.len())];
+        let Some((number, value)) = subfield.split_at_checked(2) else { continue };
+        match number.as_bytes() {
+            b"00" => kind = value,
+            [b'2', b'0'..=b'9'] | [b'6', b'0'..=b'3'] => {
                 purpose.push_str(value);
                 // A subfield that stops short of its 27 places ends a word.
-                if value.chars().count() < 27 {
+                if value.len() < 27 || !value.is_ascii() && value.chars().count() < 27 {
                     purpose.push('\n');
                 }
             }
-            Ok(31) => account = value,
-            Ok(32 | 33) => name.push_str(value),
+            b"31" => account = value,
+            b"32" | b"33" => name.push_str(value),
+            b"34" => extension = value,
             _ => {}
         }
     }
-    let key = |key| value_of(&purpose, key, GERMAN_KEYS, "").unwrap_or_default();
-    let references = ["EREF+", "KREF+"].map(|name| key(name).lines().next().unwrap_or_default());
+    let keyed = Keyed::split(&purpose, b'+', |before, _| {
+        let key = |length: usize| before.get(before.len().checked_sub(length)?..);
+        let is_known = |key: &&str| {
+            matches!(
+                *key,
+                "EREF"
+                    | "KREF"
+                    | "MREF"
+                    | "CRED"
+                    | "DEBT"
+                    | "COAM"
+                    | "OAMT"
+                    | "SVWZ"
+                    | "ABWA"
+                    | "ABWE"
+                    | "IBAN"
+                    | "PURP"
+                    | "BIC"
+            )
+        };
+        key(4)
+            .filter(is_known)
+            .or(key(3).filter(is_known))
+            .map(|key| (key, before.len() - key.len(), before.len() + 1))
+    });
+    let word = |key| first_reference([keyed.value(key).split('\n').next().unwrap_or_default()]);
+    let (end_to_end_id, batch_id) = (word("EREF"), word("KREF"));
     let description =
-        [key("SVWZ+"), &purpose, kind].into_iter().find(|text| !text.trim().is_empty());
-    Details {
-        reference: first_reference(references),
-        counterparty: one_line(&name),
-        counterparty_account: one_line(account),
-        description: one_line(description.unwrap_or_default()),
+        [keyed.value("SVWZ"), &purpose, kind].into_iter().find(|text| !text.trim().is_empty());
+    // Only these transaction codes are returns. With others, the extension means something else.
+    let reason = matches!(&text[..3], "108" | "109" | "159" | "160" | "181" | "184")
+        .then(|| extension.parse::<usize>().ok());
+    let reason = reason.flatten().filter(|code| (901..990).contains(code));
+    Information {
+        line: Line {
+            reference: if end_to_end_id.is_empty() {
+                batch_id.clone()
+            } else {
+                end_to_end_id.clone()
+            },
+            end_to_end_id,
+            counterparty: one_line(&name),
+            counterparty_account: one_line(account),
+            description: one_line(description.unwrap_or_default()),
+            ..Line::default()
+        },
+        details: Details {
+            mandate_id: word("MREF"),
+            batch_id,
+            return_reason: reason
+                .map_or("", |code| GERMAN_REASONS.get(code - 901).unwrap_or(&extension))
+                .into(),
+            charges: amount(keyed.value("COAM"))
+                .map(|(amount, _)| amount)
+                .filter(|amount| currency.to_minor(*amount).is_ok_and(|minor| minor > 0)),
+            ..Details::default()
+        },
     }
 }
 
-/// `/EREF/INV-7//CNTP/NL91…/BIC/NAME///REMI/USTD//Invoice 7/`
-fn dutch(text: &str) -> Details {
-    let key = |key| value_of(text, key, DUTCH_KEYS, "/");
-    let party: Vec<&str> = key("/CNTP/").unwrap_or_default().split('/').collect();
-    let remittance = key("/REMI/").unwrap_or_default();
+/// `/EREF/INV-7//CNTP/NL91…/BIC/NAME///REMI/USTD//Invoice 7/`. `None` if it starts with no key.
+fn dutch(text: &str) -> Option<Information> {
+    let keyed = Keyed::split(text, b'/', |before, after| {
+        let key = &after[..after.bytes().take(10).position(|byte| byte == b'/')?];
+        let is_known = matches!(
+            key,
+            "TRTP"
+                | "IBAN"
+                | "BIC"
+                | "NAME"
+                | "REMI"
+                | "EREF"
+                | "PREF"
+                | "MARF"
+                | "CSID"
+                | "CNTP"
+                | "ORDP"
+                | "BENM"
+                | "ISDT"
+                | "ADDR"
+                | "RTRN"
+                | "PURP"
+                | "ULTC"
+                | "ULTD"
+                | "ULTB"
+                | "CDTRREFTP"
+                | "CDTRREF"
+                | "ACCW"
+                | "EXCH"
+                | "CHGS"
+                | "OCMT"
+                | "NRTX"
+                | "SVCL"
+                | "ID"
+        );
+        is_known.then(|| (key, before.len(), before.len() + key.len() + 2))
+    });
+    keyed.0.first().filter(|(key, _)| text[1..].starts_with(key))?;
+    let value = |key| keyed.value(key).trim_end_matches('/');
+    let mut party = value("CNTP").split('/');
+    let (account, name) = (party.next().unwrap_or_default(), party.nth(1).unwrap_or_default());
+    let remittance = value("REMI");
     let structured = remittance
         .strip_prefix("STRD/")
         .and_then(|rest| rest.split_once('/'))
         .map(|(_, reference)| reference);
-    let references = [key("/EREF/"), structured, key("/CDTRREF/"), key("/PREF/")];
-    Details {
-        reference: first_reference(references.into_iter().flatten()),
-        counterparty: one_line(key("/NAME/").or(party.get(2).copied()).unwrap_or_default()),
-        counterparty_account: one_line(key("/IBAN/").unwrap_or(party[0])),
+    let either =
+        |first: &str, second: &str| one_line(if first.is_empty() { second } else { first });
+    let details = Details {
+        creditor_reference: first_reference([structured.unwrap_or_default(), value("CDTRREF")]),
+        mandate_id: first_reference([value("MARF")]),
+        batch_id: first_reference([value("PREF")]),
+        return_reason: one_line(value("RTRN")),
+        ..Details::default()
+    };
+    let line = Line {
+        reference: first_reference([value("EREF"), &details.creditor_reference, &details.batch_id]),
+        end_to_end_id: first_reference([value("EREF")]),
+        counterparty: either(value("NAME"), name),
+        counterparty_account: either(value("IBAN"), account),
         description: one_line(
             structured.unwrap_or(remittance.trim_start_matches("USTD").trim_start_matches('/')),
         ),
-    }
+        ..Line::default()
+    };
+    Some(Information { line, details })
 }
 
-/// The text from `key` to the next of `keys`, without the `closer` that ends it.
-fn value_of<'a>(text: &'a str, key: &str, keys: &[&str], closer: &str) -> Option<&'a str> {
-    let (_, rest) = text.split_once(key)?;
-    let starts_a_key =
-        |at: &usize| keys.iter().any(|key| rest.as_bytes()[*at..].starts_with(key.as_bytes()));
-    let value = rest[..(0..rest.len()).find(starts_a_key).unwrap_or(rest.len())].trim();
-    Some(value.trim_end_matches(|letter| closer.contains(letter)))
+impl<'a> Keyed<'a> {
+    /// `key_at` gets the text before and after each `mark`. If a key is there, it gives the key,
+    /// where it starts, and where its value does.
+    fn split(
+        text: &'a str,
+        mark: u8,
+        key_at: impl Fn(&'a str, &'a str) -> Option<(&'a str, usize, usize)>,
+    ) -> Self {
+        let (mut keyed, mut value_start) = (Self(SmallVec::new()), 0);
+        for at in memchr::memchr_iter(mark, text.as_bytes()) {
+            // In "/ORDP//NAME/" and "/ORDP/NAME/" alike, the first key has no value.
+            let Some((key, start, end)) = key_at(&text[..at], &text[at + 1..]) else { continue };
+            if let Some((_, value)) = keyed.0.last_mut() {
+                *value = &text[value_start..start.max(value_start)];
+            }
+            keyed.0.push((key, &text[end..]));
+            value_start = end;
+        }
+        keyed
+    }
+
+    /// Empty if the key is not there.
+    fn value(&self, wanted: &str) -> &'a str {
+        self.0.iter().find(|(key, _)| *key == wanted).map_or("", |(_, value)| value.trim())
+    }
 }

@@ -3,16 +3,16 @@
 //! An amount is signed as its receiver sees it, which is how the control records count.
 
 use jiff::civil::Date;
-use oncebook_core::statement::{Line, Statement};
+use oncebook_core::controls::HASH_MODULUS;
+use oncebook_core::statement::{Format, Line, Statement};
 use oncebook_core::text::quoted;
 
-use super::{BankFile, Format, first_reference, short_date};
+use super::{BankFile, first_reference, short_date};
 use crate::Malformed;
 use crate::fault::Cause;
-use crate::text::{numbered_lines, one_line};
+use crate::text::{append, joined, numbered_lines, one_line};
 
 const RECORD_CHARS: usize = 94;
-const HASH_MODULUS: i128 = 10_000_000_000;
 
 #[derive(Clone, Copy)]
 struct Record<'a>(&'a str);
@@ -55,7 +55,6 @@ fn records(text: &str) -> impl Iterator<Item = (u64, Record<'_>)> {
 
 pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
     let (mut file, mut reader) = (BankFile::new(Format::Nacha), Reader::default());
-    file.hinder("it is a file of ACH entries; import the statement that books them");
     for (line, record) in records(text) {
         reader.take(line, record, &mut file).map_err(|cause| Malformed::at(line, cause))?;
     }
@@ -71,10 +70,7 @@ impl<'a> Reader<'a> {
     fn take(&mut self, line: u64, record: Record<'a>, file: &mut BankFile) -> Result<(), Cause> {
         match (record.field(1, 1), self.made_on, &mut self.batch) {
             ("1", None, _) => {
-                self.made_on = Some(
-                    short_date(record.field(24, 29))
-                        .ok_or("the file's date cannot be read; get the file again")?,
-                );
+                self.made_on = Some(short_date(record.field(24, 29))?);
             }
             ("5", Some(_), None) if record.field(51, 53) == "ADV" => {
                 return Err("a batch of accounting advices (ADV) is not read".into());
@@ -96,17 +92,18 @@ impl<'a> Reader<'a> {
                 record.check([(5, 10), (11, 20), (21, 32), (33, 44)], tally, line, file)?;
                 self.tally = std::array::from_fn(|at| self.tally[at] + tally[at]);
                 self.batches += 1;
-                let (company, number) =
-                    (one_line(header.field(41, 50)), one_line(header.field(88, 94)));
+                let (company, number) = (header.field(41, 50), one_line(header.field(88, 94)));
                 file.statements.push(Statement {
                     number,
                     lines,
-                    ..Statement::empty(company, "USD".parse()?)
+                    ..Statement::new(Format::Nacha, company, "USD".parse()?)
                 });
             }
             ("9", Some(_), None) => {
                 file.control(line, "count of batches", record.number(2, 7)?.into(), self.batches);
                 record.check([(14, 21), (22, 31), (32, 43), (44, 55)], self.tally, line, file)?;
+                let hash = (self.tally[1] % i128::from(HASH_MODULUS)) as u64;
+                file.own_hash = Some((file.own_hash.unwrap_or(0) + hash) % HASH_MODULUS);
                 *self = Self::default();
             }
             ("9", None, _) if record.0.trim_end().bytes().all(|byte| byte == b'9') => {}
@@ -147,7 +144,8 @@ impl Batch<'_> {
             counterparty: one_line(name),
             counterparty_account: one_line(account),
             description: one_line(self.header.field(54, 63)),
-            value_on: None,
+            is_reversal: self.header.field(54, 63) == "REVERSAL",
+            ..Line::default()
         });
         Ok(())
     }
@@ -156,18 +154,42 @@ impl Batch<'_> {
         self.tally[0] += 1;
         let line =
             self.lines.last_mut().ok_or("the addenda follows no entry; get the file again")?;
-        // A return, a dishonoured one and a contested one all start with the reason and the first trace.
         let (reason, trace) = (addenda.field(4, 6), addenda.field(7, 21));
-        match addenda.field(2, 3) {
-            "05" => line.description.extend([" ", &one_line(addenda.field(4, 83))]),
-            "10" => line.counterparty = one_line(addenda.field(47, 81)),
-            "98" => {
-                line.description =
-                    one_line(&format!("Change {reason} to {trace}: {}", addenda.field(36, 64)))
+        let of_return = || format!("R{} under {}", addenda.field(57, 58), addenda.field(39, 53));
+        let (text, information) = match (addenda.field(2, 3), reason) {
+            ("05", _) => {
+                append(&mut line.description, &one_line(addenda.field(4, 83)));
+                return Ok(());
             }
-            "99" => line.description = one_line(&format!("Return {reason} of {trace}")),
-            _ => {}
-        }
+            ("10", _) => {
+                line.counterparty = one_line(addenda.field(47, 81));
+                return Ok(());
+            }
+            ("98", _) if ("C61"..="C69").contains(&reason) => (
+                format!("Refusal {reason} of the change {}:", addenda.field(65, 67)),
+                addenda.field(36, 64),
+            ),
+            ("98", _) => (format!("Change {reason}:"), addenda.field(36, 70)),
+            ("99", "R61" | "R62" | "R67" | "R68" | "R69" | "R70") => {
+                (format!("Dishonour {reason} of the return {}", of_return()), addenda.field(59, 79))
+            }
+            ("99", _) if ("R71"..="R77").contains(&reason) => {
+                let dishonour =
+                    format!("R{} under {}", addenda.field(77, 78), addenda.field(59, 73));
+                (
+                    format!(
+                        "Contest {reason} of the dishonour {dishonour} of the return {}",
+                        of_return()
+                    ),
+                    "",
+                )
+            }
+            ("99", _) => (format!("Return {reason}"), addenda.field(36, 79)),
+            _ => return Ok(()),
+        };
+        line.description = joined([&text, information]);
+        let details = line.details.get_or_insert_default();
+        (details.return_reason, details.original_reference) = (one_line(reason), one_line(trace));
         Ok(())
     }
 }
@@ -202,7 +224,7 @@ impl<'a> Record<'a> {
         line: u64,
         file: &mut BankFile,
     ) -> Result<(), Cause> {
-        tally[1] %= HASH_MODULUS;
+        tally[1] %= i128::from(HASH_MODULUS);
         let names = [
             "count of entries and addenda",
             "entry hash",

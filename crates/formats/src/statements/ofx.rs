@@ -3,17 +3,16 @@
 
 use std::borrow::Cow;
 
-use jiff::civil::Date;
-use oncebook_core::calendar::check_date;
 use oncebook_core::decimal::Decimal;
 use oncebook_core::money::Currency;
-use oncebook_core::statement::{Line, Statement, tidy_bank_account};
+use oncebook_core::statement::{Details, Format, Line, Statement, Status};
 use oncebook_core::text::{Text, quoted};
 
-use super::{BankFile, Format, first_reference};
-use crate::Malformed;
+use super::{BankFile, first_reference, leading_date};
 use crate::fault::Cause;
+use crate::table::fit;
 use crate::text::{LineCounter, one_line};
+use crate::{Malformed, ReadOptions};
 
 #[derive(Default)]
 struct Draft<'a> {
@@ -21,17 +20,20 @@ struct Draft<'a> {
     bank: &'a str,
     account: &'a str,
     lines: Vec<(Decimal, Line)>,
+    pending: Vec<(Decimal, Line)>,
 }
 
-/// The leaves of a `STMTTRN`.
+/// The leaves of a `STMTTRN`, or of a pending `STMTTRNP`.
 struct Transaction<'a> {
+    is_pending: bool,
     line: u64,
     leaves: Vec<(&'a str, &'a str)>,
 }
 
 pub(super) fn recognises(head: &str) -> bool {
     let head = head.trim_start();
-    head.starts_with("OFXHEADER") || head.starts_with('<') && head.contains("<OFX>")
+    let is_before_the_root = |start: &str| head.starts_with(start) && head.contains("<OFX>");
+    head.starts_with("OFXHEADER") || is_before_the_root("<") || is_before_the_root("DATA:OFX")
 }
 
 /// Each tag, with where it starts and the text that follows it.
@@ -59,7 +61,7 @@ fn tags(text: &str) -> impl Iterator<Item = (usize, &str, &str)> {
     })
 }
 
-pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
+pub(super) fn read(text: &str, options: &ReadOptions) -> Result<BankFile, Malformed> {
     let (mut file, mut faults) = (BankFile::new(Format::Ofx), Malformed::default());
     let (mut draft, mut transaction) = (None::<Draft<'_>>, None::<Transaction<'_>>);
     let (mut lines, mut counted, mut is_whole) = (LineCounter::default(), 0, false);
@@ -68,7 +70,15 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
         let starts_statement = matches!(tag, "STMTRS" | "CCSTMTRS" | "INVSTMTRS");
         if !ends_statement
             && !starts_statement
-            && !matches!(tag, "STMTTRN" | "/STMTTRN" | "/BANKTRANLIST")
+            && !matches!(
+                tag,
+                "STMTTRN"
+                    | "/STMTTRN"
+                    | "/BANKTRANLIST"
+                    | "STMTTRNP"
+                    | "/STMTTRNP"
+                    | "/BANKTRANLISTP"
+            )
         {
             match (&mut transaction, &mut draft, tag) {
                 (_, _, "CORRECTACTION") => {
@@ -77,7 +87,6 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
                 (_, _, "INVTRAN") => {
                     file.hinder("it holds trades, which are not read; export the cash account")
                 }
-                (_, _, "STMTTRNP") => file.unbooked += 1,
                 (Some(_), ..) if tag.starts_with('/') => {}
                 (Some(transaction), ..) => transaction.leaves.push((tag, value)),
                 (_, Some(draft), "CURDEF") => draft.currency = value,
@@ -90,7 +99,8 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
         lines.pass(&text.as_bytes()[std::mem::replace(&mut counted, start)..start]);
         match (transaction.take(), &mut draft) {
             (Some(ended), Some(draft)) => {
-                draft.lines.extend(faults.note(ended.line, ended.read(draft.currency)))
+                let lines = if ended.is_pending { &mut draft.pending } else { &mut draft.lines };
+                lines.extend(faults.note(ended.line, ended.read(draft.currency)))
             }
             (Some(stray), None) => {
                 faults.add(stray.line, "the transaction is in no statement; export the file again")
@@ -98,11 +108,14 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
             (None, _) => {}
         }
         if let Some(ended) = draft.take_if(|_| ends_statement || starts_statement) {
-            faults.note(lines.line(), ended.finish(&mut file));
+            faults.note(lines.line(), ended.finish(&mut file, options));
         }
         draft = draft.or(starts_statement.then(Draft::default));
-        transaction = (tag == "STMTTRN")
-            .then(|| Transaction { line: lines.line(), leaves: Vec::with_capacity(8) });
+        transaction = tag.starts_with("STMTTRN").then(|| Transaction {
+            is_pending: tag == "STMTTRNP",
+            line: lines.line(),
+            leaves: Vec::with_capacity(12),
+        });
         is_whole = tag == "/OFX";
     }
     match (is_whole, file.statements.is_empty() && faults.count == 0) {
@@ -113,25 +126,38 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
 }
 
 impl Draft<'_> {
-    fn finish(self, file: &mut BankFile) -> Result<(), Cause> {
-        let mut currency: Currency = self.currency.parse()?;
-        let finest = self.lines.iter().map(|(amount, _)| amount.normalized().1).max();
-        if let Some(decimals) = finest.filter(|finest| *finest > currency.decimals()) {
-            file.hinder(&format!("it has amounts with more decimals than {currency} has"));
-            currency = Currency::new(currency.code, decimals)
-                .ok_or("an amount has too many decimals; export the file again")?;
+    fn finish(self, file: &mut BankFile, options: &ReadOptions) -> Result<(), Cause> {
+        let mut currency = match (self.currency, options.currency) {
+            ("", Some(code)) => code.resolve(&options.units)?,
+            ("", None) => options
+                .unknown_currency
+                .ok_or("the statement names no currency; pass --currency")?,
+            (code, _) => code.parse()?,
+        };
+        let amounts = self.lines.iter().chain(&self.pending).map(|(amount, _)| *amount);
+        let finest = amounts.max_by_key(|amount| amount.normalized().1).unwrap_or(Decimal::ZERO);
+        if let Err(Cause(cause)) = fit(finest, currency, options.round) {
+            // It can still be shown, at its own precision.
+            file.hinder(&cause);
+            currency = Currency::new(currency.code, finest.normalized().1).ok_or(cause)?;
         }
-        let line = |(amount, line)| Ok(Line { amount_minor: currency.to_minor(amount)?, ..line });
+        let line = |(amount, line)| {
+            Ok::<_, Cause>(Line {
+                amount_minor: currency.to_minor(fit(amount, currency, options.round)?)?,
+                ..line
+            })
+        };
         let name = if self.bank.is_empty() {
             self.account.into()
         } else {
             format!("{}/{}", self.bank, self.account)
         };
         // The ledger balance is that of the moment of download, so it closes nothing.
-        file.statements.push(Statement {
-            lines: self.lines.into_iter().map(line).collect::<Result<_, Cause>>()?,
-            ..Statement::empty(tidy_bank_account(&one_line(&name), currency), currency)
-        });
+        let empty = Statement::new(Format::Ofx, &name, currency);
+        let lines = self.lines.into_iter().map(line).collect::<Result<_, _>>()?;
+        file.statements.push(Statement { lines, ..empty.clone() });
+        let pending = self.pending.into_iter().map(|pending| Ok((Status::Pending, line(pending)?)));
+        file.add_unbooked(&empty, pending.collect::<Result<_, Cause>>()?);
         Ok(())
     }
 }
@@ -147,8 +173,10 @@ impl Transaction<'_> {
 
     fn read(&self, currency: &str) -> Result<(Decimal, Line), Cause> {
         // With ORIGCURRENCY the amount has been converted. With CURRENCY it has not.
-        if let Some(other) =
-            self.leaf("CURRENCY").and(self.leaf("CURSYM")).filter(|other| *other != currency)
+        if let Some(other) = self
+            .leaf("CURRENCY")
+            .and(self.leaf("CURSYM"))
+            .filter(|other| *other != currency && !currency.is_empty())
         {
             return Err(format!(
                 "the amount is in {}, not in its statement's currency; export another format",
@@ -159,14 +187,16 @@ impl Transaction<'_> {
         let stated = self.leaf("TRNAMT").unwrap_or_default();
         let amount = amount(stated)
             .ok_or_else(|| format!("{} is not an amount; export the file again", quoted(stated)))?;
+        let date = |text| leading_date(text, "YYYYMMDD");
+        let check_number = first_reference([self.text("CHECKNUM").as_str()]);
         let line = Line {
             file_line: self.line,
-            booked_on: date(self.leaf("DTPOSTED").unwrap_or_default())?,
+            booked_on: date(
+                self.leaf(if self.is_pending { "DTTRAN" } else { "DTPOSTED" }).unwrap_or_default(),
+            )?,
             value_on: self.leaf("DTAVAIL").filter(|day| !day.is_empty()).map(date).transpose()?,
-            reference: first_reference([
-                self.text("REFNUM").as_str(),
-                self.text("CHECKNUM").as_str(),
-            ]),
+            reference: first_reference([self.text("REFNUM").as_str(), &check_number]),
+            details: Details { check_number, ..Details::default() }.boxed(),
             bank_reference: self.text("FITID"),
             counterparty: self.text("NAME"),
             counterparty_account: self.text("ACCTID"),
@@ -183,14 +213,6 @@ fn amount(text: &str) -> Option<Decimal> {
     let (whole, fraction) = size.split_once(['.', ',']).unwrap_or((size, ""));
     Decimal::from_digits(whole, fraction)
         .map(|size| if text.starts_with('-') { -size } else { size })
-}
-
-/// The day as the bank wrote it, whatever time and zone follow.
-fn date(text: &str) -> Result<Date, Cause> {
-    let day = text.get(..8).and_then(|day| day.parse().ok());
-    Ok(check_date(
-        day.ok_or_else(|| format!("{} is not a date; export the file again", quoted(text)))?,
-    )?)
 }
 
 /// Text with a bare `&` was never escaped, and stays as it is.

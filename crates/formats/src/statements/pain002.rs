@@ -1,40 +1,171 @@
 //! ISO 20022 pain.002: what a bank says of payment orders. It moves no money.
 
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+use oncebook_core::money::Currency;
+use oncebook_core::statement::{Details, Format, Line, Statement, Status};
 use oncebook_core::text::Text;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{BankFile, Format};
-use crate::text::one_line;
+use super::camt_entry::{date, number};
+use super::{BankFile, first_reference};
+use crate::text::{append, one_line};
+use crate::xml::Element;
 use crate::{Malformed, xml};
 
 /// Codes such as `ACCP` and `RJCT`, in file order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct PaymentStatuses {
     pub group_status: Option<Text>,
     pub batch_statuses: Vec<Text>,
     pub tx_statuses: Vec<Text>,
-    /// How many transactions it speaks of, with a status of their own or not.
-    #[serde(skip)]
-    pub transactions: u64,
+}
+
+/// A status and its reason. A transaction that gives none has its batch's, and that the group's.
+#[derive(Clone, Default)]
+struct Verdict {
+    code: Text,
+    reason: Text,
+}
+
+#[derive(Default)]
+struct Transaction {
+    line: Line,
+    verdict: Verdict,
+    amount: (Text, Text),
+    due_on: Option<Date>,
+    is_collection: bool,
+    /// The name and the account of the debtor, then of the creditor.
+    parties: [[Text; 2]; 2],
+}
+
+#[derive(Default)]
+struct Reader {
+    statuses: PaymentStatuses,
+    made_on: Option<Date>,
+    group: Verdict,
+    batch: Verdict,
+    batch_id: Text,
+    open: Transaction,
+    lines: BTreeMap<(Text, Currency), Vec<(Status, Line)>>,
+}
+
+impl PaymentStatuses {
+    pub(super) fn absorb(&mut self, next: Self) {
+        self.group_status = self.group_status.take().or(next.group_status);
+        self.batch_statuses.extend(next.batch_statuses);
+        self.tx_statuses.extend(next.tx_statuses);
+    }
 }
 
 pub(super) fn recognises(head: &str) -> bool {
-    head.trim_start().starts_with('<') && head.contains("CstmrPmtStsRpt")
+    head.trim_start().starts_with('<')
+        && (head.contains("CstmrPmtStsRpt") || head.contains("<pain.002."))
 }
 
 pub(super) fn read(xml: &str) -> Result<BankFile, Malformed> {
-    let mut statuses = PaymentStatuses::default();
-    xml::walk(xml, |element| match element.path.rsplit('/').next() {
-        Some("GrpSts") => statuses.group_status = Some(one_line(element.text)),
-        Some("PmtInfSts") => statuses.batch_statuses.push(one_line(element.text)),
-        Some("TxSts") => statuses.tx_statuses.push(one_line(element.text)),
-        Some("TxInfAndSts") => statuses.transactions += 1,
-        _ => {}
-    })?;
-    if statuses == PaymentStatuses::default() {
+    let mut reader = Reader::default();
+    xml::walk(xml, |element| reader.note(&element))?;
+    if reader.statuses == PaymentStatuses::default() && reader.lines.is_empty() {
         return Err(Malformed::whole_file("is a pain.002 but gives no status; get it again"));
     }
-    let mut file = BankFile { statuses: Some(statuses), ..BankFile::new(Format::Pain002) };
-    file.hinder("it gives the status of payment orders; import the statement that books them");
+    let mut file = BankFile { statuses: Some(reader.statuses), ..BankFile::new(Format::Pain002) };
+    for ((account, currency), lines) in reader.lines {
+        file.add_unbooked(&Statement::new(Format::Pain002, &account, currency), lines);
+    }
     Ok(file)
+}
+
+impl Reader {
+    fn note(&mut self, element: &Element<'_>) {
+        let (path, text) = (element.path, one_line(element.text));
+        if let Some((_, below)) = path.split_once("/TxInfAndSts") {
+            match below {
+                "" => self.finish_transaction(element.line),
+                "/TxSts" => {
+                    self.statuses.tx_statuses.push(text.clone());
+                    self.open.verdict.code = text;
+                }
+                _ => self.open.note(below, text, element.currency),
+            }
+            return;
+        }
+        match path.rsplit('/').next().unwrap_or_default() {
+            "CreDtTm" => self.made_on = date(&text).ok(),
+            "GrpSts" => (self.statuses.group_status, self.group.code) = (Some(text.clone()), text),
+            "OrgnlPmtInfId" => (self.batch_id, self.batch) = (text, Verdict::default()),
+            "PmtInfSts" => {
+                self.statuses.batch_statuses.push(text.clone());
+                self.batch.code = text;
+            }
+            _ if path.ends_with("OrgnlGrpInfAndSts/StsRsnInf/Rsn/Cd") => self.group.reason = text,
+            _ if path.ends_with("OrgnlPmtInfAndSts/StsRsnInf/Rsn/Cd") => self.batch.reason = text,
+            _ => {}
+        }
+    }
+
+    /// The order's amount is optional. Without it, the line has none, in XXX.
+    fn finish_transaction(&mut self, file_line: u64) {
+        let Transaction { line, verdict, amount: (size, code), due_on, is_collection, parties } =
+            std::mem::take(&mut self.open);
+        let Verdict { code: status, reason } = [&verdict, &self.batch]
+            .into_iter()
+            .find(|verdict| !verdict.code.is_empty())
+            .unwrap_or(&self.group);
+        let stated = Currency::iso(&code)
+            .and_then(|currency| Some((currency, currency.to_minor(number(&size)?).ok()?)));
+        let (currency, size_minor) = stated.unwrap_or((Currency::unknown(), 0));
+        let [debtor, creditor] = parties;
+        let ([_, account], [counterparty, counterparty_account]) =
+            if is_collection { (creditor, debtor) } else { (debtor, creditor) };
+        let return_reason =
+            if verdict.reason.is_empty() { reason } else { &verdict.reason }.clone();
+        let line = Line {
+            file_line,
+            booked_on: due_on.or(self.made_on).unwrap_or(Date::constant(1970, 1, 1)),
+            amount_minor: if is_collection { size_minor } else { -size_minor },
+            reference: first_reference([line.end_to_end_id.as_str(), &line.reference]),
+            counterparty,
+            counterparty_account,
+            details: Details {
+                return_reason,
+                batch_id: self.batch_id.clone(),
+                ..Details::default()
+            }
+            .boxed(),
+            ..line
+        };
+        let status = if matches!(status.as_str(), "RJCT" | "CANC") {
+            Status::Failed
+        } else {
+            Status::Pending
+        };
+        self.lines.entry((account, currency)).or_default().push((status, line));
+    }
+}
+
+impl Transaction {
+    fn note(&mut self, path: &str, text: Text, currency: &str) {
+        match path.strip_prefix("/OrgnlTxRef").unwrap_or(path) {
+            "/OrgnlEndToEndId" => self.line.end_to_end_id = first_reference([text.as_str()]),
+            "/OrgnlInstrId" => self.line.reference = text,
+            "/AcctSvcrRef" => self.line.bank_reference = text,
+            "/StsRsnInf/Rsn/Cd" | "/StsRsnInf/Rsn/Prtry" | "/StsRsnInf/StsRsn/Cd" => {
+                self.verdict.reason = text
+            }
+            "/StsRsnInf/AddtlInf" | "/RmtInf/Ustrd" => append(&mut self.line.description, &text),
+            "/Amt/InstdAmt" => self.amount = (text, currency.into()),
+            "/ReqdExctnDt" | "/ReqdExctnDt/Dt" | "/ReqdExctnDt/DtTm" => {
+                self.due_on = date(&text).ok().or(self.due_on)
+            }
+            "/ReqdColltnDt" => (self.due_on, self.is_collection) = (date(&text).ok(), true),
+            "/Dbtr/Nm" | "/Dbtr/Pty/Nm" => self.parties[0][0] = text,
+            "/DbtrAcct/Id/IBAN" | "/DbtrAcct/Id/Othr/Id" => self.parties[0][1] = text,
+            "/Cdtr/Nm" | "/Cdtr/Pty/Nm" => self.parties[1][0] = text,
+            "/CdtrAcct/Id/IBAN" | "/CdtrAcct/Id/Othr/Id" => self.parties[1][1] = text,
+            _ => {}
+        }
+    }
 }

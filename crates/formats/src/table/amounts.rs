@@ -1,6 +1,6 @@
 //! Amounts as people write them: `1.234,56`, `(12.00)`, `12.00-`, `€ 5`.
 
-use oncebook_core::decimal::{Decimal, MAX_DECIMALS};
+use oncebook_core::decimal::{Decimal, MAX_DECIMALS, Rounding};
 use oncebook_core::money::Currency;
 use oncebook_core::text::quoted;
 
@@ -27,7 +27,7 @@ pub(super) fn read<'a>(
     mark: &Convention<DecimalMark>,
     has_thousandths: bool,
 ) -> Result<(Decimal, &'a str), Cause> {
-    let unreadable = || Cause(format!("{} is not an amount; write it as 1234.50", quoted(cell)));
+    let unreadable = || unreadable(cell);
     let (number, negative, sign) = split(cell).ok_or_else(unreadable)?;
     if let Some((mantissa, exponent)) =
         number.bytes().any(|byte| byte > b'9').then(|| number.split_once(['E', 'e'])).flatten()
@@ -52,6 +52,26 @@ pub(super) fn read<'a>(
     };
     let amount = digits(number, mark).ok_or_else(unreadable)?;
     Ok((if negative { -amount } else { amount }, sign))
+}
+
+pub(super) fn unreadable(cell: &str) -> Cause {
+    Cause(format!("{} is not an amount; write it as 1234.50", quoted(cell)))
+}
+
+/// With no more decimals than its currency has, if the user has allowed that to change it.
+pub(crate) fn fit(
+    amount: Decimal,
+    currency: Currency,
+    rounding: Option<Rounding>,
+) -> Result<Decimal, Cause> {
+    let decimals = currency.decimals();
+    match rounding.or((amount.normalized().1 <= decimals).then_some(Rounding::HalfEven)) {
+        Some(rounding) => Ok(amount.rounded(decimals, rounding)),
+        None => Err(format!(
+            "{amount} has more than the {decimals} decimals of {currency}; correct it, or pass --round half-up or --round half-even"
+        )
+        .into()),
+    }
 }
 
 /// The number, whether it is negative, and the currency sign.

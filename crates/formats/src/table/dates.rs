@@ -8,7 +8,7 @@ use super::Convention;
 use crate::DateOrder;
 use crate::fault::Cause;
 
-/// How month names begin in English, German, French, Spanish, Italian and Dutch.
+/// How month names begin in English, German, French, Spanish, Portuguese, Italian and Dutch.
 const MONTHS: [&str; 12] = [
     "jan jän ene gen",
     "feb fév fev",
@@ -19,7 +19,7 @@ const MONTHS: [&str; 12] = [
     "jul juil lug",
     "aug aoû aou ago",
     "sep set",
-    "oct okt ott",
+    "oct okt ott out",
     "nov",
     "dec dez déc dic",
 ];

@@ -3,45 +3,66 @@
 mod amounts;
 mod dates;
 mod header;
+pub(crate) mod json_lines;
+mod parquet;
 mod records;
+mod row;
+mod source;
+mod workbook;
 
 use std::cell::Cell;
-use std::io::{BufRead, Read};
 use std::ops::ControlFlow;
 
-use jiff::civil::Date;
-use oncebook_core::decimal::Decimal;
-use oncebook_core::money::{Currency, CurrencyCode};
-use oncebook_core::reference::letters_and_digits;
-use oncebook_core::text::quoted;
+use oncebook_core::decimal::Rounding;
+use oncebook_core::money::Currency;
+use oncebook_core::reference::plain_words;
 
-pub(crate) use self::header::{Header, Shape};
-use self::records::{Record, Records};
+pub(crate) use self::amounts::fit;
+pub(crate) use self::header::{Header, Preset, Shape};
+use self::records::{Cells, Record};
+pub(crate) use self::row::Row;
+use self::source::Layout;
+pub(crate) use self::source::{Opened, Source, TextFile};
 use crate::fault::Cause;
 use crate::{DateOrder, DecimalMark, Malformed, ReadOptions};
 
-const TOTAL_LABELS: &[&str] = &[
-    "total",
-    "totals",
-    "grandtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "totaal",
-    "totale",
-    "somme",
-    "suma",
-];
+/// The first word of a totals row, or how it ends.
+const TOTAL_LABELS: &str =
+    "total totals totale totali totaal totaux sum summe summen somme suma soma gesamt gesamtbetrag";
 
 #[derive(Debug)]
-pub(crate) struct Table {
+pub(crate) struct Table<'a> {
+    pub source: Source<'a>,
     shape: &'static Shape,
     pub header: Header,
+    manner: Manner,
+}
+
+/// How the cells of a table are to be read.
+#[derive(Debug)]
+struct Manner {
+    /// What the header at each place names.
+    header_currencies: Vec<Option<Currency>>,
     currency: Option<Currency>,
     units: Vec<Currency>,
     unknown_currency: Option<Currency>,
+    rounding: Option<Rounding>,
     date_order: Convention<DateOrder>,
     decimal_mark: Convention<DecimalMark>,
+}
+
+/// The one row of a table that adds up the others.
+#[derive(Debug)]
+pub(crate) struct TotalsRow {
+    line: u64,
+    cells: Cells,
+}
+
+enum Kind {
+    Data,
+    Totals,
+    /// An empty row, a repeated header, or a remark that stands alone.
+    Decoration,
 }
 
 /// A choice that holds for a whole file. Most cells read the same either way or show which way it
@@ -54,46 +75,41 @@ struct Convention<T: Copy> {
     needed: Cell<bool>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
-    pub line: u64,
-    record: Record<'a>,
-    table: &'a Table,
-}
-
-/// The start of a decoded file, enough to tell its format and find its header.
-pub(crate) fn head_of(decoded: impl Read) -> Result<Vec<u8>, Malformed> {
-    let mut head = Vec::new();
-    decoded.take(256 << 10).read_to_end(&mut head)?;
-    if head.trim_ascii().is_empty() {
-        return Err(Malformed::whole_file("is empty; export it again"));
-    }
-    Ok(head)
-}
-
-impl Table {
+impl<'a> Table<'a> {
     pub fn new(
-        head: &[u8],
+        source: Source<'a>,
         shape: &'static Shape,
         options: &ReadOptions,
     ) -> Result<Self, Malformed> {
-        Ok(Self {
-            shape,
-            header: Header::find(head, shape)?,
+        let header = Header::find(&source, shape, options)?;
+        let currency = options.currency.map(|code| code.resolve(&options.units)).transpose();
+        let manner = Manner {
+            header_currencies: (0..header.cells.len())
+                .map(|place| header.currency_at(place))
+                .collect(),
             unknown_currency: options.unknown_currency,
-            currency: options
-                .currency
-                .map(|code| code.resolve(&options.units))
-                .transpose()
-                .map_err(|refusal| Malformed::whole_file(refusal.detail))?,
+            currency: currency.map_err(|refusal| Malformed::whole_file(refusal.detail))?,
             units: options.units.clone(),
+            rounding: options.round,
             date_order: Convention::new(options.date_order),
             decimal_mark: Convention::new(options.decimal_mark),
-        })
+        };
+        Ok(Self { source, shape, header, manner })
     }
 
     pub fn has(&self, column: usize) -> bool {
-        self.header.places[column].is_some()
+        !self.header.places[column].is_empty()
+    }
+
+    /// The options that read this table, and others like it, as it has been read.
+    pub fn understood(&self, options: &ReadOptions) -> ReadOptions {
+        ReadOptions {
+            profile: self.header.preset.map(String::from),
+            date_order: self.manner.date_order.known(),
+            decimal_mark: self.manner.decimal_mark.known(),
+            columns: Some(self.header.columns(self.shape)),
+            ..options.clone()
+        }
     }
 
     /// Runs `pass` over the file, and once more if that showed how to read cells that were in doubt.
@@ -102,59 +118,78 @@ impl Table {
         mut pass: impl FnMut(&Self) -> Result<T, Malformed>,
     ) -> Result<T, Malformed> {
         let first = pass(self);
-        if self.date_order.settle() | self.decimal_mark.settle() { pass(self) } else { first }
+        if self.manner.date_order.settle() | self.manner.decimal_mark.settle() {
+            drop(first);
+            return pass(self);
+        }
+        first
     }
 
     /// Gives `on_row` each row that holds data, and gathers every fault, its own included.
     pub fn read(
         &self,
-        decoded: impl BufRead,
         mut on_row: impl FnMut(Row<'_>) -> Result<ControlFlow<()>, Cause>,
-    ) -> Result<(), Malformed> {
-        let mut records = Records::new(decoded, self.header.separator);
-        let mut faults = Malformed::default();
-        while let Some((line, record)) = records.next()? {
-            if line <= self.header.line {
-                continue;
+    ) -> Result<Option<TotalsRow>, Malformed> {
+        let (mut faults, mut totals, mut totals_rows) = (Malformed::default(), None, 0);
+        self.source.scan(&self.header.layout, &mut |(line, record)| {
+            if line < self.header.first_line {
+                return ControlFlow::Continue(());
             }
-            let step = record.and_then(|record| match self.holds_data(record)? {
-                true => on_row(Row { line, record, table: self }),
-                false => Ok(ControlFlow::Continue(())),
+            let step = record.and_then(|record| {
+                match self.kind_of(record)? {
+                    Kind::Data => return on_row(Row::new(self, line, record)),
+                    Kind::Totals => {
+                        (totals, totals_rows) =
+                            (Some(TotalsRow { line, cells: Cells::of(record) }), totals_rows + 1)
+                    }
+                    Kind::Decoration => {}
+                }
+                Ok(ControlFlow::Continue(()))
             });
-            if faults.note(line, step).is_some_and(|step| step.is_break()) {
-                break;
-            }
-        }
-        faults.or(())
+            faults.note(line, step).unwrap_or(ControlFlow::Continue(()))
+        })?;
+        // Several are subtotals, of rows that only their maker knows.
+        faults.or(totals.filter(|_| totals_rows == 1))
     }
 
-    fn holds_data(&self, record: Record<'_>) -> Result<bool, Cause> {
-        let width = self.header.cells.len();
-        let separator = char::from(self.header.separator);
+    pub fn row<'r>(&'r self, totals: &'r TotalsRow) -> Row<'r> {
+        Row::new(self, totals.line, totals.cells.record())
+    }
+
+    fn kind_of(&self, record: Record<'_>) -> Result<Kind, Cause> {
         if record.spans_lines && record.cells().any(|cell| self.has_swallowed_a_row(cell)) {
             return Err("a quote is left open and swallows the rows below; close it".into());
         }
-        let telling =
-            self.header.places[self.shape.telling_column].map_or("", |at| record.cell(at));
-        if !telling.starts_with(|letter: char| letter.is_ascii_digit())
-            && self.is_decoration(record, telling)
+        let telling = record.cell(self.header.places[self.shape.telling_column][0]);
+        // Files that a program writes have no titles or totals.
+        if telling.starts_with(|letter: char| letter.is_ascii_digit())
+            || self.header.layout == Layout::Named
         {
-            return Ok(false);
+            return Ok(Kind::Data);
         }
-        if record.len() < width || (width..record.len()).any(|at| !record.cell(at).is_empty()) {
-            let cells = record.len();
-            return Err(format!(
-                "the row has {cells} cells and the header has {width}; \
-                 give it one for each column, and put quotes around any that holds {separator:?}"
-            )
-            .into());
+        let mut filled = record.cells().filter(|cell| !cell.is_empty());
+        let Some(first) = filled.next() else { return Ok(Kind::Decoration) };
+        if (telling.is_empty() || telling == first) && is_a_total(first) {
+            return Ok(Kind::Totals);
         }
-        Ok(true)
+        let width = self.header.cells.len();
+        let is_prose = first.starts_with('#') || first.ends_with(':') || first.contains(' ');
+        let is_label = first.ends_with(':') && telling == first && record.len() <= 2 && width > 2;
+        let is_remark = (filled.next().is_none() || is_label)
+            && is_prose
+            && record.cell(0) == first
+            && !first.starts_with(|letter: char| letter.is_ascii_digit())
+            // A row with another separator is one cell, too.
+            && (record.len() >= width && !first.contains(|letter: char| letter.is_ascii_digit())
+                || first.matches([',', ';', '\t', '|']).count() < (width - 1).min(3));
+        let is_header = record.cells().take(width).eq(&self.header.cells);
+        Ok(if is_remark || is_header { Kind::Decoration } else { Kind::Data })
     }
 
     /// Whether a cell that spans lines holds a row's worth of separators, and a date between them.
     fn has_swallowed_a_row(&self, cell: &str) -> bool {
-        let separator = char::from(self.header.separator);
+        let Layout::Separator(separator) = self.header.layout else { return false };
+        let separator = char::from(separator);
         let is_date = |piece: &str| {
             [DateOrder::DayFirst, DateOrder::MonthFirst].iter().any(|order| {
                 dates::read(piece.trim_matches([' ', '"']), &Convention::new(Some(*order))).is_ok()
@@ -164,103 +199,19 @@ impl Table {
             && cell.matches(separator).count() >= self.header.cells.len() - 1
             && cell.split([separator, '\n', '\r']).any(is_date)
     }
-
-    /// An empty row, a repeated header, a total, or a remark that stands alone.
-    fn is_decoration(&self, record: Record<'_>, telling: &str) -> bool {
-        let mut filled = record.cells().filter(|cell| !cell.is_empty());
-        let Some(first) = filled.next() else { return true };
-        let label = letters_and_digits(first);
-        let is_total =
-            TOTAL_LABELS.contains(&label.as_str()) && (telling.is_empty() || telling == first);
-        let is_prose = first.starts_with('#') || first.ends_with(':') || first.contains(' ');
-        let is_remark = filled.next().is_none()
-            && is_prose
-            && !first.starts_with(|letter: char| letter.is_ascii_digit())
-            && first.matches([',', ';', '\t', '|']).count() < (self.header.cells.len() - 1).min(3);
-        is_total || is_remark || record.cells().take(self.header.cells.len()).eq(&self.header.cells)
-    }
 }
 
-impl<'a> Row<'a> {
-    /// Empty if the table has no such column.
-    #[inline]
-    pub fn text(self, column: usize) -> &'a str {
-        self.table.header.places[column].map_or("", |at| self.record.cell(at))
-    }
-
-    #[inline]
-    pub fn required(self, column: usize) -> Result<&'a str, Cause> {
-        match self.text(column) {
-            "" => {
-                Err(format!("the cell under {} is empty; fill it in", self.heading(column)).into())
-            }
-            text => Ok(text),
-        }
-    }
-
-    /// The cell at a place in the row, whether or not its column is known.
-    pub fn cell(self, place: usize) -> &'a str {
-        self.record.cell(place)
-    }
-
-    fn heading(self, column: usize) -> String {
-        let header = &self.table.header;
-        quoted(header.places[column].map_or("", |at| &header.cells[at]))
-    }
-
-    pub fn date(self, column: usize) -> Result<Date, Cause> {
-        dates::read(self.required(column)?, &self.table.date_order)
-    }
-
-    /// `None` for an empty cell or a dash.
-    pub fn money_if_any(
-        self,
-        column: usize,
-        currency_column: usize,
-    ) -> Result<Option<(Decimal, Option<Currency>)>, Cause> {
-        (!matches!(self.text(column), "" | "-"))
-            .then(|| self.money(column, currency_column))
-            .transpose()
-    }
-
-    /// The currency is the header's, else the row's, else the user's, else that of the amount's sign.
-    pub fn money(
-        self,
-        column: usize,
-        currency_column: usize,
-    ) -> Result<(Decimal, Option<Currency>), Cause> {
-        let table = self.table;
-        let currency = match (table.header.currency_of(column), self.text(currency_column)) {
-            (None, "") => table.currency,
-            (None, code) => Some(
-                amounts::currency_of_sign(code)
-                    .map_or_else(|| code.parse::<CurrencyCode>()?.resolve(&table.units), Ok)?,
-            ),
-            (named, _) => named,
-        };
-        let has_thousandths =
-            table.header.separator == b',' && currency.is_some_and(|unit| unit.decimals() >= 3);
-        let cell = self.required(column)?;
-        let (amount, sign) = amounts::read(cell, &table.decimal_mark, has_thousandths)?;
-        if sign.is_empty() {
-            return Ok((amount, currency.or(table.unknown_currency)));
-        }
-        match currency.or(amounts::currency_of_sign(sign)) {
-            None if sign == "$" && table.unknown_currency.is_some() => {
-                Ok((amount, table.unknown_currency))
-            }
-            Some(currency) if currency.is_written_as(sign) => Ok((amount, Some(currency))),
-            Some(currency) => Err(format!(
-                "{} is not an amount of {currency}; correct it or the currency",
-                quoted(cell)
-            )
-            .into()),
-            None => {
-                Err(format!("the currency of {} is unclear; name it with --currency", quoted(cell))
-                    .into())
-            }
-        }
-    }
+/// `Total`, `Summe Januar` and `Umsatztotal`, but not the account `total:cash`.
+fn is_a_total(label: &str) -> bool {
+    let words = plain_words(label);
+    let is_one = |word: &str| {
+        TOTAL_LABELS.split(' ').any(|total| word == total)
+            || word.ends_with("total")
+            || word.ends_with("summe")
+    };
+    words.len() <= 4
+        && !label.trim_end_matches(':').contains(':')
+        && words.iter().find(|word| *word != "grand").is_some_and(|first| is_one(first))
 }
 
 impl<T: Copy + PartialEq> Convention<T> {
@@ -278,6 +229,10 @@ impl<T: Copy + PartialEq> Convention<T> {
         if self.shown.replace(Some(way)).is_some_and(|earlier| earlier != way) {
             self.shown_both_ways.set(true);
         }
+    }
+
+    fn known(&self) -> Option<T> {
+        self.settled.or(self.shown.get().filter(|_| !self.shown_both_ways.get()))
     }
 
     /// For a cell that can be read in both ways.

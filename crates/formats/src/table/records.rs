@@ -1,5 +1,6 @@
-//! Splits delimited text into rows of cells, each row with the line on which it starts.
+//! Rows of cells, and how delimited text is split into them.
 
+use std::fmt::{Display, Write};
 use std::io::BufRead;
 
 use csv_core::ReadRecordResult;
@@ -8,8 +9,8 @@ use crate::Malformed;
 use crate::fault::Cause;
 use crate::text::{LineCounter, NOT_TEXT};
 
-const MAX_ROW_BYTES: usize = 1 << 20;
-const MAX_CELLS: usize = 16_384;
+pub(super) const MAX_ROW_BYTES: usize = 1 << 20;
+pub(super) const MAX_CELLS: usize = 16_384;
 
 pub(super) struct Records<R> {
     input: R,
@@ -23,11 +24,22 @@ pub(super) struct Records<R> {
 pub(super) struct Record<'a> {
     text: &'a str,
     ends: &'a [usize],
+    /// Which cells the file holds as numbers. Text has none.
+    numbers: &'a [bool],
+    /// Whether a quote of delimited text runs over a line's end.
     pub spans_lines: bool,
 }
 
+/// A row that is put together cell by cell.
+#[derive(Debug, Default)]
+pub(crate) struct Cells {
+    text: String,
+    ends: Vec<usize>,
+    numbers: Vec<bool>,
+}
+
 /// A line's number, and its row or why it has none.
-type Numbered<'a> = (u64, Result<Record<'a>, Cause>);
+pub(super) type Numbered<'a> = (u64, Result<Record<'a>, Cause>);
 
 impl<R: BufRead> Records<R> {
     pub fn new(input: R, separator: u8) -> Self {
@@ -53,9 +65,7 @@ impl<R: BufRead> Records<R> {
                 ReadRecordResult::Record => break,
                 ReadRecordResult::End => return Ok(None),
                 ReadRecordResult::OutputFull | ReadRecordResult::OutputEndsFull => {
-                    let limits = format!("{MAX_ROW_BYTES} bytes or {MAX_CELLS} cells");
-                    let cause = format!("the row has over {limits}; look for a quote left open");
-                    return Err(Malformed::at(line, cause));
+                    return Err(too_long(line, "look for a quote left open"));
                 }
             }
         }
@@ -66,7 +76,8 @@ impl<R: BufRead> Records<R> {
             .filter(|text| ends.iter().all(|end| text.is_char_boundary(*end)));
         Ok(Some((
             line,
-            text.map(|text| Record { text, ends, spans_lines }).ok_or_else(|| NOT_TEXT.into()),
+            text.map(|text| Record { text, ends, numbers: &[], spans_lines })
+                .ok_or_else(|| NOT_TEXT.into()),
         )))
     }
 
@@ -83,7 +94,71 @@ impl<R: BufRead> Records<R> {
     }
 }
 
+pub(super) fn too_long(line: u64, remedy: &str) -> Malformed {
+    Malformed::at(
+        line,
+        format!("the row has over {MAX_ROW_BYTES} bytes or {MAX_CELLS} cells; {remedy}"),
+    )
+}
+
+impl Cells {
+    pub(super) fn of(record: Record<'_>) -> Self {
+        Self { text: record.text.into(), ends: record.ends.into(), numbers: record.numbers.into() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.text.clear();
+        self.ends.clear();
+        self.numbers.clear();
+    }
+
+    pub(super) fn push(&mut self, text: &str) {
+        self.text.push_str(text);
+        self.end_cell(false);
+    }
+
+    /// For a number with a decimal point and no grouping, or for a date.
+    pub(super) fn push_value(&mut self, value: impl Display) {
+        write!(self.text, "{value}").expect("a string takes any text");
+        self.end_cell(true);
+    }
+
+    /// With the 15 digits that a spreadsheet shows, so that 0.1 + 0.2 is 0.3.
+    pub(super) fn push_float(&mut self, number: f64) {
+        let start = self.text.len();
+        self.push_value(number);
+        if self.text.len() - start > 16 && number.abs() < 1e12 {
+            self.text.truncate(start);
+            self.ends.pop();
+            self.numbers.pop();
+            self.push_value(format!("{number:.14e}").parse().unwrap_or(number));
+        }
+    }
+
+    fn end_cell(&mut self, is_number: bool) {
+        self.ends.push(self.text.len());
+        self.numbers.push(is_number);
+    }
+
+    pub(super) fn record(&self) -> Record<'_> {
+        Record { text: &self.text, ends: &self.ends, numbers: &self.numbers, spans_lines: false }
+    }
+
+    pub(super) fn within_limits(&self, line: u64) -> Result<(), Malformed> {
+        let fits = self.text.len() <= MAX_ROW_BYTES && self.len() <= MAX_CELLS;
+        fits.then_some(()).ok_or_else(|| too_long(line, "shorten it"))
+    }
+}
+
 impl<'a> Record<'a> {
+    pub fn is_number(self, at: usize) -> bool {
+        self.numbers.get(at) == Some(&true)
+    }
+
     pub fn len(self) -> usize {
         self.ends.len()
     }

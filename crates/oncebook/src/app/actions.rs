@@ -11,6 +11,7 @@ use crate::access::{CreateToken, RotateToken};
 use crate::approvals::{self, Done, Proposal};
 use crate::book::{Answer, Authority, Call, Command, Commit, Permission, Role, Turn};
 use crate::error::damaged;
+use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
 use crate::rules::ChangeRules;
 
@@ -63,6 +64,9 @@ proposable! {
     PlaceHold = "hold.place",
     CaptureHold = "hold.capture",
     ClosePeriod = "period.close",
+    ReleaseImport = "import.release",
+    WithdrawImport = "import.withdraw",
+    Reparse = "import.reparse",
     ChangeRules = "rules.change",
     CreateToken = "token.create",
     RotateToken = "token.rotate",

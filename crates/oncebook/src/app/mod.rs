@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use oncebook_core::entry::NewEntry;
-use oncebook_core::money::Currency;
+use oncebook_core::reading::ReadOptions;
 use oncebook_core::rules::Config;
 use oncebook_store::Location;
 
@@ -174,9 +174,9 @@ impl Book {
         Ok(differing)
     }
 
-    /// The book's own units of account, beyond ISO 4217.
-    pub fn units(&self) -> Result<Vec<Currency>> {
-        Ok(Rules::in_force(&self.engine)?.units)
+    /// `options` with the book's own units, and with what the book's profile of that name says.
+    pub fn complete(&self, options: &ReadOptions) -> Result<ReadOptions> {
+        Ok(Rules::in_force(&self.engine)?.config.complete(options))
     }
 
     /// Builds the read index again from the journal.

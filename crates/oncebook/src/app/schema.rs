@@ -3,7 +3,7 @@
 use oncebook_store::Migration;
 
 use crate::book::{Schema, tables as book};
-use crate::imports::{self, stored};
+use crate::imports::tables as imports;
 use crate::ledger::tables as ledger;
 use crate::{access, approvals, breaks, reconcile, rules};
 
@@ -43,8 +43,11 @@ pub(super) static SCHEMA: Schema = Schema {
             "reservation",
             "period_close",
             "import_file",
+            "import_reading",
             "statement",
             "statement_line",
+            "line_run",
+            "line_end",
             "reconciliation",
             "reconciliation_run",
             "match_item",
@@ -72,9 +75,12 @@ pub(super) static SCHEMA: Schema = Schema {
         &ledger::HOLD,
         &ledger::RESERVATION,
         &ledger::PERIOD_CLOSE,
-        &stored::IMPORT_FILE,
-        &stored::STATEMENT,
-        &stored::STATEMENT_LINE,
+        &imports::IMPORT_FILE,
+        &imports::IMPORT_READING,
+        &imports::STATEMENT,
+        &imports::STATEMENT_LINE,
+        &imports::LINE_RUN,
+        &imports::LINE_END,
         &reconcile::RECONCILIATION,
         &reconcile::RECONCILIATION_RUN,
         &reconcile::MATCH_ITEM,

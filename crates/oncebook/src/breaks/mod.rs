@@ -156,6 +156,7 @@ pub(crate) fn open_in(
     Ok(open.into_iter().collect())
 }
 
+/// A subject that has had a break before gets the same one again.
 pub(crate) fn raise(
     commit: &mut Commit<'_>,
     actor: &Actor,
@@ -163,15 +164,32 @@ pub(crate) fn raise(
     origin: &str,
     breaks: &[NewBreak],
 ) -> Result<()> {
+    if breaks.is_empty() {
+        return Ok(());
+    }
+    let earlier = "SELECT subject, id FROM break_case WHERE kind = ?1 AND origin = ?2";
+    let earlier = commit
+        .sql
+        .all(earlier, &values![kind, origin], |row| Ok((row.text(0)?.into(), row.get(1)?)))?;
+    let earlier: HashMap<Text, i64> = earlier.into_iter().collect();
     let (mut cases, mut steps) = (Rows::new(&BREAK_CASE), Rows::new(&BREAK_STEP));
-    for ((new, id), step_id) in
-        breaks.iter().zip(commit.next_id(&BREAK_CASE)?..).zip(commit.next_id(&BREAK_STEP)?..)
-    {
+    let mut new_ids = commit.next_id(&BREAK_CASE)?..;
+    for (new, step_id) in breaks.iter().zip(commit.next_id(&BREAK_STEP)?..) {
+        let reopened = earlier.get(&new.subject).copied();
+        let id = reopened.or_else(|| new_ids.next()).expect("ids do not run out");
         let NewBreak { subject, class, arose_on, side, money, reference, description } = new;
         let currency = money.as_ref().map(|(currency, _)| currency);
         let amount = money.map(|(currency, minor)| currency.amount(minor));
         let event = json!({"id": id, "kind": kind, "origin": origin, "subject": subject, "class": class, "amount": amount, "currency": currency.map(Currency::code)});
-        let position = commit.record(actor, "break.opened", &event)?;
+        let position = commit.record(
+            actor,
+            if reopened.is_some() { "break.reopened" } else { "break.opened" },
+            &event,
+        )?;
+        steps.push(values![step_id, position, id, class.as_str(), Value::Null]);
+        if reopened.is_some() {
+            continue;
+        }
         cases.push(values![
             id,
             position,
@@ -186,7 +204,6 @@ pub(crate) fn raise(
             Value::unless_empty(reference),
             Value::unless_empty(description),
         ]);
-        steps.push(values![step_id, position, id, class.as_str(), Value::Null]);
     }
     commit.append(&cases)?;
     commit.append(&steps)

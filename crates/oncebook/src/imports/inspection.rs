@@ -3,39 +3,44 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use jiff::civil::Date;
+use oncebook_core::controls::ControlTotals;
 use oncebook_core::decimal::Decimal;
 use oncebook_core::money::{Currency, CurrencyCode};
-use oncebook_core::text::Text;
-use oncebook_formats::statements::{self, BankFile, Format, PaymentStatuses};
-use oncebook_formats::{Fault, MAX_LISTED_FAULTS, ReadOptions};
+use oncebook_core::statement::{Format, Statement, Status};
+use oncebook_formats::statements::{self, PaymentStatuses};
+use oncebook_formats::{Fault, ReadOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::read_file;
+use super::lines::{BankLine, Context};
+use super::reading::read_file;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Inspection {
     pub format: Format,
-    /// Its lines, with a camt file's pending ones. In a pain.002, its transactions.
+    /// Its booked lines, with a camt file's other entries. In a pain.002, its transactions.
     pub entries: u64,
-    /// Of those same lines.
+    /// Of those same lines. A pain.002 has none.
     pub totals: Vec<Totals>,
     pub controls: Controls,
     pub failed_controls: Vec<Fault>,
-    /// Lines that an import would leave out.
+    /// Lines that are pending, failed or for information.
     pub unbooked: u64,
+    /// Whether none of its lines would count, unless its source has only advices.
+    pub is_advice: bool,
     pub unused_columns: Vec<String>,
+    /// For a table, the options that read others like it in the same way.
+    pub understood: Option<ReadOptions>,
     /// Why an import would refuse it.
     pub not_importable: Option<String>,
     #[serde(flatten)]
     pub statuses: Option<PaymentStatuses>,
-    /// The first booked ones.
-    pub lines: Vec<InspectedLine>,
+    /// The first ones.
+    pub lines: Vec<BankLine>,
 }
 
-/// Whether the file's own balances, counts and totals agree with its lines.
+/// Whether the file's balances, counts and totals agree with its lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Controls {
@@ -46,22 +51,6 @@ pub enum Controls {
 }
 
 oncebook_core::display_as_serialized!(Controls);
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct InspectedLine {
-    /// Where in the file it starts.
-    pub line: u64,
-    pub account: Text,
-    pub booked_on: Date,
-    pub value_on: Option<Date>,
-    pub amount: Decimal,
-    pub currency: CurrencyCode,
-    pub reference: Text,
-    pub bank_reference: Text,
-    pub counterparty: Text,
-    pub counterparty_account: Text,
-    pub description: Text,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
@@ -74,64 +63,75 @@ pub struct Totals {
 
 /// Reads a file as an import would, and gives up to `max_lines` of its lines. A table that names no
 /// currency is shown in `XXX`.
-pub fn inspect(path: &Path, options: &ReadOptions, max_lines: usize) -> Result<Inspection> {
-    // XXX is ISO 4217's code for no currency.
-    let unknown_currency = CurrencyCode::new("XXX").and_then(|code| Currency::new(code, 2));
-    let options = &ReadOptions { unknown_currency, ..options.clone() };
+pub fn inspect(
+    path: &Path,
+    options: &ReadOptions,
+    stated: ControlTotals,
+    max_lines: usize,
+) -> Result<Inspection> {
+    let options = &ReadOptions { unknown_currency: Some(Currency::unknown()), ..options.clone() };
     let mut file = read_file(path)
         .and_then(|bytes| statements::read(&bytes, options))
         .map_err(|malformed| Error::in_file(path, malformed))?;
-    if file.statements.iter().any(|statement| Some(statement.currency) == unknown_currency) {
+    let is_booked = |statement: &Statement| statement.status == Status::Booked;
+    if file.statements.iter().any(|statement| {
+        statement.format != Format::Pain002 && statement.currency == Currency::unknown()
+    }) {
         file.not_importable = Some("it does not name its currency; pass --currency".into());
     }
-    let lines = file.statements.iter().flat_map(|statement| {
-        statement.lines.iter().map(|line| InspectedLine {
-            line: line.file_line,
-            account: statement.bank_account.clone(),
-            booked_on: line.booked_on,
-            value_on: line.value_on,
-            amount: statement.currency.amount(line.amount_minor),
-            currency: statement.currency.code,
-            reference: line.reference.clone(),
-            bank_reference: line.bank_reference.clone(),
-            counterparty: line.counterparty.clone(),
-            counterparty_account: line.counterparty_account.clone(),
-            description: line.description.clone(),
-        })
+    file.failed_controls.extend(file.mismatches(stated));
+    let lines = file.statements.iter().flat_map(
+        |Statement { member, bank_account, currency, status, is_advice, lines, .. }| {
+            let context = || Context {
+                member,
+                account: bank_account,
+                currency: *currency,
+                status: *status,
+                is_advice: *is_advice,
+            };
+            lines.iter().map(move |line| BankLine::new(context(), line.clone()))
+        },
+    );
+    let entries = file.statements.iter().filter(|statement| {
+        is_booked(statement) || !statement.format.is_table() && statement.format != Format::Ofx
     });
-    let booked: usize = file.statements.iter().map(|statement| statement.lines.len()).sum();
-    file.failed_controls.truncate(MAX_LISTED_FAULTS);
+    let count = |statement: &Statement| statement.lines.len() as u64;
     Ok(Inspection {
         format: file.format,
-        entries: file
-            .statuses
-            .as_ref()
-            .map_or((booked + file.pending.len()) as u64, |statuses| statuses.transactions),
-        totals: totals(&file, &file.pending),
+        entries: entries.clone().map(count).sum(),
+        totals: totals(entries.filter(|statement| statement.format != Format::Pain002)),
         lines: lines.take(max_lines).collect(),
-        controls: match (file.failed_controls.is_empty(), file.has_controls) {
+        controls: match (file.failed_controls.is_empty(), file.has_controls || !stated.is_empty()) {
             (false, _) => Controls::Mismatch,
             (true, true) => Controls::Ok,
             (true, false) => Controls::None,
         },
+        unbooked: file.left_out
+            + file
+                .statements
+                .iter()
+                .filter(|statement| !is_booked(statement))
+                .map(count)
+                .sum::<u64>(),
+        is_advice: file.format.is_advice()
+            || !file.statements.is_empty()
+                && file.statements.iter().all(|statement| statement.is_advice),
         failed_controls: file.failed_controls,
-        unbooked: file.unbooked,
         unused_columns: file.unused_columns,
+        understood: file.understood,
         not_importable: file.not_importable,
         statuses: file.statuses,
     })
 }
 
-/// What the booked lines and `others` add up to.
-pub(super) fn totals(file: &BankFile, others: &[(Currency, i64)]) -> Vec<Totals> {
+pub(super) fn totals<'a>(statements: impl Iterator<Item = &'a Statement>) -> Vec<Totals> {
     let mut sums: BTreeMap<Currency, [i128; 2]> = BTreeMap::new();
-    let add =
-        |sums: &mut [i128; 2], minor: i64| sums[usize::from(minor < 0)] += i128::from(minor).abs();
-    for statement in &file.statements {
+    for statement in statements {
         let sums = sums.entry(statement.currency).or_default();
-        statement.lines.iter().for_each(|line| add(sums, line.amount_minor));
+        for line in &statement.lines {
+            sums[usize::from(line.amount_minor < 0)] += i128::from(line.amount_minor).abs();
+        }
     }
-    others.iter().for_each(|(currency, minor)| add(sums.entry(*currency).or_default(), *minor));
     sums.into_iter()
         .map(|(currency, [credits, debits])| Totals {
             currency: currency.code,

@@ -1,145 +1,347 @@
-//! Works out, on a snapshot, what a file would add to its source.
+//! Works out what a change to a source's files does to its lines.
+//!
+//! A further file is compared with the stored lines. When a file is taken away or read anew, the
+//! files that share a day with it are taken again in their order, from their bytes. So the lines end
+//! up as if the source had had just these files from the start.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use oncebook_core::money::Currency;
-use oncebook_core::overlap::{Cover, Known};
-use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::statement::{Statement, same_bank_account};
-use oncebook_core::text::{Text, quoted};
-use oncebook_formats::statements::BankFile;
+use oncebook_core::overlap::{Known, Stance};
+use oncebook_core::revision::predecessors;
+use oncebook_core::rules::Config;
+use oncebook_core::statement::{Format, Line, Status};
+use oncebook_core::text::Text;
 use oncebook_store::Transaction;
 
-use super::stored::{StoredStatement, statements_of};
+use super::accounts::BankAccounts;
+use super::reading::{Reading, Record};
+use super::stored::{Days, StoredLine, StoredStatement, statements_of};
 use crate::Result;
 
-#[derive(Debug)]
-pub(super) struct Addition<'a> {
-    /// The name under which the source knows the statement's account.
-    pub bank_account: Text,
-    pub statement: &'a Statement,
-    pub cover: Cover,
-    /// The indexes of the lines that the source lacks.
-    pub new: Vec<usize>,
+/// A change to which files count, or to how they are read.
+#[derive(Debug, Default)]
+pub(super) struct Change<'a> {
+    /// It is taken after all others.
+    pub added: Option<&'a Reading>,
+    pub removed: Option<i64>,
+    pub reread: Vec<(Record, Reading)>,
 }
 
-/// The inner error says how the file contradicts what the source has.
-pub(super) fn plan<'a>(
-    sql: &mut Transaction<'_>,
-    source: &str,
-    file: &'a BankFile,
-) -> Result<Result<Vec<Addition<'a>>, String>> {
-    let stored = statements_of(sql, source)?;
-    let mut names = BankAccounts::of(&stored);
-    let format = file.format.to_string();
-    let mut additions = Vec::new();
-    for statement in &file.statements {
-        let Some(cover) = Cover::of(statement, &format) else { continue };
-        let bank_account = names.resolve(source, statement, file)?;
-        additions.push(Addition { bank_account, statement, cover, new: Vec::new() });
-    }
+#[derive(Debug)]
+pub(super) struct Plan<'a> {
+    pub source: String,
+    /// In their turn. An added file is the last.
+    pub files: Vec<File<'a>>,
+    /// The days on which lines may change.
+    pub days: Option<Days>,
+    /// The rows to write, by file and statement.
+    pub rows: BTreeMap<(usize, usize), Vec<NewRow>>,
+    pub withdrawn: Vec<OldRow>,
+}
 
-    let covers = additions.iter().map(|addition| &addition.cover);
-    let days = covers
-        .clone()
-        .map(|cover| cover.first_on)
-        .min()
-        .zip(covers.map(|cover| cover.last_on).max());
-    let mut stored_lines = Vec::with_capacity(stored.len());
-    for old in &stored {
-        let shares_a_day = days
-            .is_some_and(|(first, last)| old.cover.first_on <= last && old.cover.last_on >= first);
-        stored_lines.push(if shares_a_day { old.lines(sql)? } else { Vec::new() });
-    }
-    let mut known: HashMap<(Text, Currency), Known<'_>> = HashMap::default();
-    for (old, lines) in stored.into_iter().zip(&stored_lines) {
-        known.entry((old.bank_account, old.currency)).or_default().remember(old.cover, lines);
-    }
-    for Addition { bank_account, statement, cover, new } in &mut additions {
-        match known
-            .entry((bank_account.clone(), statement.currency))
-            .or_default()
-            .add(cover.clone(), &statement.lines)
-        {
-            Ok(lines) => new
-                .extend(lines.into_iter().filter_map(|line| statement.lines.element_offset(line))),
-            Err(contradiction) => return Ok(Err(contradiction)),
+#[derive(Debug)]
+pub(super) struct File<'a> {
+    pub part: Part<'a>,
+    /// For each of its statements, the name under which the source knows the account.
+    pub bank_accounts: Vec<Text>,
+}
+
+#[derive(Debug)]
+pub(super) enum Part<'a> {
+    Added(&'a Reading),
+    Reread(Record, Reading),
+    /// It reads as it did, so its statements keep their rows, whose ids are given by their ordinals.
+    Unchanged(Record, Reading, HashMap<usize, i64>),
+}
+
+#[derive(Debug)]
+pub(super) struct NewRow {
+    /// Its place among its statement's lines.
+    pub line: usize,
+    /// The row that it follows, and whether it says the same.
+    pub follows: Option<Box<(OldRow, bool)>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct OldRow {
+    pub id: i64,
+    pub first_id: i64,
+    pub content_id: i64,
+    /// `None` for an advice.
+    pub money: Option<(Currency, i64)>,
+}
+
+/// Lines are compared only within an account. Advices are kept apart by format and status, too.
+type Lane = (Text, Currency, Option<(Format, Status)>);
+
+#[derive(Default)]
+struct LaneState<'l> {
+    known: Known<'l>,
+    /// The file that was taken last: its turn, and its name within an archive.
+    last_file: Option<(i64, &'l Text)>,
+    stored: Vec<(&'l StoredStatement, &'l StoredLine)>,
+    /// With each one's file and statement.
+    added: Vec<((usize, usize), &'l Line)>,
+    dropped: HashSet<*const Line>,
+}
+
+impl Part<'_> {
+    pub fn reading(&self) -> &Reading {
+        match self {
+            Self::Added(reading) => reading,
+            Self::Reread(_, reading) | Self::Unchanged(_, reading, _) => reading,
         }
     }
-    Ok(Ok(additions))
+
+    fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Added(_) => None,
+            Self::Reread(record, _) | Self::Unchanged(record, ..) => Some(record),
+        }
+    }
+
+    fn turn(&self) -> i64 {
+        self.record().and_then(|record| record.turn).unwrap_or(i64::MAX)
+    }
 }
 
-/// A source's bank accounts: each currency, the name that the source knows, and a name that a file
-/// has used. A table names no account, which is the empty name.
-#[derive(Debug)]
-pub(crate) struct BankAccounts(BTreeSet<(Currency, Text, Text)>);
-
-impl BankAccounts {
-    pub fn of(stored: &[StoredStatement]) -> Self {
-        Self(
-            stored
-                .iter()
-                .map(|old| (old.currency, old.bank_account.clone(), old.stated_account.clone()))
-                .collect(),
-        )
-    }
-
-    /// The names that the source knows in a currency.
-    pub fn known(&self, currency: Currency) -> BTreeSet<&Text> {
-        self.0.iter().filter(|(other, ..)| *other == currency).map(|(_, known, _)| known).collect()
-    }
-
-    /// The name that the source knows for an account that a file or a person calls `stated`.
-    pub fn find(&self, currency: Currency, stated: &str) -> Option<&Text> {
-        let is_same = |used: &Text| !used.is_empty() && same_bank_account(used, stated);
-        self.0
-            .iter()
-            .find(|(other, _, used)| *other == currency && is_same(used))
-            .map(|(_, known, _)| known)
-    }
-
-    /// The names to show a person, for a currency.
-    pub fn listed(&self, currency: Currency) -> String {
-        let used = self.0.iter().filter(|(other, _, used)| *other == currency && !used.is_empty());
-        used.map(|(.., used)| used.as_str()).collect::<Vec<_>>().join(", ")
-    }
-
-    fn resolve(
-        &mut self,
+impl<'a> Plan<'a> {
+    /// The inner error says how a file contradicts those before it.
+    pub fn new(
+        sql: &mut Transaction<'_>,
         source: &str,
-        statement: &Statement,
-        file: &BankFile,
-    ) -> Result<Text, Refusal> {
-        let Statement { currency, bank_account: stated, .. } = statement;
-        let known = self.known(*currency);
-        let name = if stated.is_empty() {
-            if known.len() > 1 {
-                let (source, listed) = (quoted(source), self.listed(*currency));
-                let detail = format!(
-                    "the file names no bank account, and the source {source} has several ({listed}); use a source for each account"
-                );
-                return Err(Code::AmbiguousBankAccount.because(detail));
-            }
-            known.first().copied().cloned().unwrap_or_default()
-        } else if let Some(name) = self.find(*currency, stated) {
-            name.clone()
-        } else if !known.is_empty() && self.listed(*currency).is_empty() {
-            // So far only tables came, and this is the account that they were about.
-            if file.statements.iter().any(|other| {
-                other.currency == *currency && !same_bank_account(&other.bank_account, stated)
-            }) {
-                let detail = format!(
-                    "the file has several bank accounts, and the source {} has lines that name none; use another source",
-                    quoted(source)
-                );
-                return Err(Code::AmbiguousBankAccount.because(detail));
-            }
-            Text::default()
-        } else {
-            stated.clone()
+        change: Change<'a>,
+        config: &Config,
+    ) -> Result<Result<Self, String>> {
+        let stored = statements_of(sql, source)?;
+        let Change { added, removed, reread } = change;
+        let is_replay = removed.is_some() || !reread.is_empty();
+        let mut parts: Vec<Part<'a>> =
+            reread.into_iter().map(|(record, reading)| Part::Reread(record, reading)).collect();
+        parts.extend(added.map(Part::Added));
+        let mut days = affected_days(&stored, &parts, removed);
+        // A neighbour that today's parser reads in another way is a change of its own, with its own neighbours.
+        while is_replay && add_neighbours(sql, &stored, days, removed, &mut parts, config)? {
+            days = affected_days(&stored, &parts, removed);
+        }
+        parts.sort_by_key(Part::turn);
+
+        let mut names = BankAccounts::of(&stored);
+        let mut files = Vec::with_capacity(parts.len());
+        for part in parts {
+            let file = &part.reading().file;
+            let name = |(statement, cover): (&oncebook_core::statement::Statement, &Option<_>)| {
+                match cover {
+                    Some(_) if !statement.is_advice => names.resolve(source, statement, file),
+                    _ => Ok(statement.bank_account.clone()),
+                }
+            };
+            let bank_accounts = file
+                .statements
+                .iter()
+                .zip(&part.reading().covers)
+                .map(name)
+                .collect::<Result<_, _>>()?;
+            files.push(File { part, bank_accounts });
+        }
+
+        let mut lines = Vec::with_capacity(stored.len());
+        for statement in &stored {
+            let is_needed = days.is_some_and(|days| statement.shares_a_day_with(days));
+            lines.push(if is_needed { statement.lines(sql)? } else { Vec::new() });
+        }
+        let mut plan = Self {
+            source: source.into(),
+            files,
+            days,
+            rows: BTreeMap::new(),
+            withdrawn: Vec::new(),
         };
-        self.0.insert((*currency, name.clone(), stated.clone()));
-        Ok(name)
+        Ok(plan.decide(&stored, &lines, removed, is_replay).map(|()| plan))
     }
+
+    fn decide(
+        &mut self,
+        stored: &[StoredStatement],
+        lines: &[Vec<StoredLine>],
+        removed: Option<i64>,
+        is_replay: bool,
+    ) -> Result<(), String> {
+        let Self { files, days, rows, withdrawn, .. } = self;
+        let is_affected = |line: &Line| {
+            !is_replay || days.is_some_and(|(first, last)| (first..=last).contains(&line.booked_on))
+        };
+        let mut lanes: BTreeMap<Lane, LaneState<'_>> = BTreeMap::new();
+        let taken_anew: HashSet<i64> =
+            files.iter().filter_map(|file| Some(file.part.record()?.id)).chain(removed).collect();
+        let mut waiting = files.iter().enumerate().peekable();
+        for (statement, lines) in stored.iter().zip(lines) {
+            while let Some((at, file)) =
+                waiting.next_if(|(_, file)| file.part.turn() <= statement.turn)
+            {
+                take(&mut lanes, at, file)?;
+            }
+            let kind = statement.is_advice.then_some((statement.format, statement.status));
+            let lane = lanes
+                .entry((statement.bank_account.clone(), statement.currency, kind))
+                .or_default();
+            lane.stored.extend(
+                lines
+                    .iter()
+                    .filter(|stored| is_affected(&stored.line))
+                    .map(|line| (statement, line)),
+            );
+            if !taken_anew.contains(&statement.import_id) {
+                lane.enter((statement.turn, &statement.member));
+                lane.known
+                    .remember(statement.cover.clone(), lines.iter().map(|stored| &stored.line));
+            }
+        }
+        waiting.try_for_each(|(at, file)| take(&mut lanes, at, file))?;
+
+        for LaneState { mut stored, mut added, dropped, .. } in lanes.into_values() {
+            stored.retain(|(_, stored)| is_replay || dropped.contains(&(&raw const stored.line)));
+            added.retain(|(_, line)| {
+                is_affected(line) && !dropped.contains(&std::ptr::from_ref(*line))
+            });
+            let stays_put = |from: usize, to: usize| {
+                let (file, ordinal) = added[to].0;
+                matches!(&files[file].part, Part::Unchanged(.., ids) if ids.get(&ordinal) == Some(&stored[from].0.id))
+            };
+            let old: Vec<&Line> = stored.iter().map(|(_, stored)| &stored.line).collect();
+            let found = predecessors(
+                &old,
+                &added.iter().map(|(_, line)| *line).collect::<Vec<_>>(),
+                stays_put,
+            );
+            let mut unfollowed: Vec<Option<OldRow>> =
+                stored.iter().map(|(statement, line)| Some(OldRow::of(statement, line))).collect();
+            for (to, (&(place, line), from)) in added.iter().zip(found).enumerate() {
+                let follows = from.and_then(|from| {
+                    Some((unfollowed[from].take()?, old[from].says_the_same(line)))
+                });
+                if !from
+                    .zip(follows)
+                    .is_some_and(|(from, (_, is_same))| is_same && stays_put(from, to))
+                {
+                    let lines = &files[place.0].part.reading().file.statements[place.1].lines;
+                    let line = lines.element_offset(line).expect("it is one of its statement's");
+                    rows.entry(place)
+                        .or_default()
+                        .push(NewRow { line, follows: follows.map(Box::new) });
+                }
+            }
+            withdrawn.extend(unfollowed.into_iter().flatten());
+        }
+        Ok(())
+    }
+
+    /// How many lines that count it withdraws.
+    pub fn withdrawals(&self) -> u64 {
+        self.withdrawn.iter().filter(|row| row.money.is_some()).count() as u64
+    }
+}
+
+fn take<'l>(
+    lanes: &mut BTreeMap<Lane, LaneState<'l>>,
+    at: usize,
+    file: &'l File<'_>,
+) -> Result<(), String> {
+    let reading = file.part.reading();
+    for (ordinal, statement, cover) in reading.statements() {
+        let kind = statement.is_advice.then_some((statement.format, statement.status));
+        let lane = lanes
+            .entry((file.bank_accounts[ordinal].clone(), statement.currency, kind))
+            .or_default();
+        lane.enter((file.part.turn(), &statement.member));
+        let stance = if statement.is_advice { Stance::Keep } else { reading.terms.stance };
+        let change =
+            lane.known.add(cover.clone(), &statement.lines, stance).map_err(|cause| match file
+                .part
+                .record()
+            {
+                Some(record) => {
+                    format!("the file {:?} would not fit the files before it: {cause}", record.name)
+                }
+                None if statement.member.is_empty() => cause,
+                None => format!("in {}, {cause}", statement.member),
+            })?;
+        lane.added.extend(change.added.into_iter().map(|line| ((at, ordinal), line)));
+        lane.dropped.extend(change.dropped.into_iter().map(std::ptr::from_ref));
+    }
+    Ok(())
+}
+
+impl<'l> LaneState<'l> {
+    fn enter(&mut self, file: (i64, &'l Text)) {
+        if self.last_file.replace(file) != Some(file) {
+            self.known.next_file();
+        }
+    }
+}
+
+impl OldRow {
+    fn of(statement: &StoredStatement, stored: &StoredLine) -> Self {
+        let StoredLine { id, first_id, content_id, .. } = *stored;
+        let money =
+            (!statement.is_advice).then_some((statement.currency, stored.line.amount_minor));
+        Self { id, first_id, content_id, money }
+    }
+}
+
+/// The days of the files that change, before and after, and of other editions of their statements.
+fn affected_days(
+    stored: &[StoredStatement],
+    parts: &[Part<'_>],
+    removed: Option<i64>,
+) -> Option<Days> {
+    let changed = parts.iter().filter(|part| !matches!(part, Part::Unchanged(..)));
+    let ids: HashSet<i64> =
+        changed.clone().filter_map(|part| Some(part.record()?.id)).chain(removed).collect();
+    let before = stored.iter().filter(|old| ids.contains(&old.import_id)).map(|old| &old.cover);
+    let covers = changed.flat_map(|part| part.reading().covers.iter().flatten()).chain(before);
+    let periods: HashSet<Days> = covers.clone().filter_map(|cover| cover.period()).collect();
+    let editions = stored
+        .iter()
+        .map(|old| &old.cover)
+        .filter(|cover| cover.period().is_some_and(|period| periods.contains(&period)));
+    covers
+        .chain(editions)
+        .map(|cover| (cover.first_on, cover.last_on))
+        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
+/// Reads the stored files that share one of `days`. Returns whether any reads differently now.
+fn add_neighbours(
+    sql: &mut Transaction<'_>,
+    stored: &[StoredStatement],
+    days: Option<Days>,
+    removed: Option<i64>,
+    parts: &mut Vec<Part<'_>>,
+    config: &Config,
+) -> Result<bool> {
+    let have: HashSet<i64> =
+        parts.iter().filter_map(|part| Some(part.record()?.id)).chain(removed).collect();
+    let mut has_changed = false;
+    for statements in stored.chunk_by(|a, b| a.import_id == b.import_id) {
+        let is_near =
+            days.is_some_and(|days| statements.iter().any(|old| old.shares_a_day_with(days)));
+        if !is_near || have.contains(&statements[0].import_id) {
+            continue;
+        }
+        let record = Record::known(sql, statements[0].import_id)?;
+        let reading = record.read(sql, record.terms.clone(), config)?;
+        has_changed |= reading.digest != record.digest;
+        parts.push(match reading.digest == record.digest {
+            true => Part::Unchanged(
+                record,
+                reading,
+                statements.iter().map(|old| (old.ordinal, old.id)).collect(),
+            ),
+            false => Part::Reread(record, reading),
+        });
+    }
+    Ok(has_changed)
 }

@@ -1,46 +1,62 @@
--- Every file that was imported or quarantined, with its bytes in Zstandard.
--- reading is a hash of the dates and amounts that were read from them.
+-- Every file that a source has received, once, with its bytes in Zstandard. Its position is its id.
 CREATE TABLE import_file (
-  id {key},
-  position {int} NOT NULL,
+  position {key},
   source {text} NOT NULL,
   name {text} NOT NULL,
   sha256 {bytes} NOT NULL,
-  format {text} NOT NULL,
-  parser_version {int} NOT NULL,
-  reading {bytes} NOT NULL,
-  lines {int} NOT NULL,
-  quarantined_because {text},
-  content {bytes} NOT NULL
+  size {int} NOT NULL,
+  content {bytes} NOT NULL,
+  UNIQUE (source, sha256)
 ) {strict};
-CREATE INDEX import_file_by_hash ON import_file (source, sha256);
 
--- The lines that a statement added have the ids first_line_id and on.
--- bank_account is the name under which the source first knew the account.
-CREATE TABLE statement (
+-- A file's latest reading holds. If that has a turn, its statements count, in the order of turns.
+-- terms are the options and control totals in JSON, and digest is a hash of all that was read.
+CREATE TABLE import_reading (
   id {key},
   position {int} NOT NULL,
   import_id {int} NOT NULL,
   source {text} NOT NULL,
+  parser_version {int} NOT NULL,
+  terms {text} NOT NULL,
+  digest {bytes} NOT NULL,
+  turn {int}
+) {strict};
+CREATE INDEX import_reading_by_import ON import_reading (import_id, id);
+CREATE INDEX import_reading_by_source ON import_reading (source, id);
+
+-- bank_account is the name under which the source first knew the account.
+-- member is the file within an archive, and ordinal counts the statements of the whole import.
+CREATE TABLE statement (
+  id {key},
+  position {int} NOT NULL,
+  reading_id {int} NOT NULL,
+  ordinal {int} NOT NULL,
+  source {text} NOT NULL,
+  member {text},
   bank_account {text} NOT NULL,
   stated_account {text} NOT NULL,
   currency {text} NOT NULL,
   decimals {int} NOT NULL,
   format {text} NOT NULL,
+  status {text} NOT NULL,
+  is_advice {int} NOT NULL,
+  is_correction {int} NOT NULL,
   number {text},
+  issued_at {instant},
   opening_on {date},
   opening_amount {int},
   closing_on {date},
   closing_amount {int},
   first_on {date} NOT NULL,
   last_on {date} NOT NULL,
-  first_line_id {int} NOT NULL,
-  new_lines {int} NOT NULL
+  digest {bytes} NOT NULL
 ) {strict};
 CREATE INDEX statement_by_source ON statement (source, id);
-CREATE INDEX statement_by_account ON statement (source, stated_account, currency);
 
--- The amount is in minor units, positive for money in.
+-- A line counts unless it has a row in line_end, or its statement is an advice.
+-- The amount is in minor units, positive for money in. details is JSON.
+-- A revision names the row that it revises and the first row of its line. If it only moved to
+-- another file, same_as is the first row that said the same.
 CREATE TABLE statement_line (
   id {key},
   position {int} NOT NULL,
@@ -49,9 +65,33 @@ CREATE TABLE statement_line (
   booked_on {date} NOT NULL,
   value_on {date},
   amount {int} NOT NULL,
+  is_reversal {int} NOT NULL,
   reference {text},
+  end_to_end_id {text},
   bank_reference {text},
   counterparty {text},
   counterparty_account {text},
-  description {text}
+  description {text},
+  details {text},
+  revises {int},
+  first_id {int},
+  same_as {int}
+) {strict};
+
+-- A statement's lines have the ids of its runs, so they need no index.
+CREATE TABLE line_run (
+  id {key},
+  position {int} NOT NULL,
+  statement_id {int} NOT NULL,
+  first_line_id {int} NOT NULL,
+  lines {int} NOT NULL
+) {strict};
+CREATE INDEX line_run_by_statement ON line_run (statement_id);
+
+-- Without a successor, the line was withdrawn.
+CREATE TABLE line_end (
+  id {key},
+  position {int} NOT NULL,
+  line_id {int} NOT NULL UNIQUE,
+  successor_id {int}
 ) {strict};

@@ -1,6 +1,6 @@
 //! A caller's entries: one at a time through the queue, or many in one commit.
 
-use oncebook_core::decimal::{Amount, Decimal};
+use oncebook_core::controls::{ControlTotals, Tally};
 use oncebook_core::entry::NewEntry;
 use oncebook_core::refusal::{Code, Refusal};
 use schemars::JsonSchema;
@@ -23,26 +23,6 @@ pub struct Batch {
     pub atomic: bool,
     pub control: ControlTotals,
     pub dry_run: bool,
-}
-
-/// What the sender says that a batch or a file holds. It is checked before anything is posted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, remote = "ControlTotals")]
-pub struct ControlTotals {
-    /// How many entries.
-    pub count: Option<u64>,
-    /// The sum of all debits as they are written, whatever their currencies.
-    pub sum: Option<Amount>,
-}
-
-oncebook_core::serde_as_object!(ControlTotals);
-
-/// What a batch or a file does hold.
-#[derive(Debug)]
-pub(super) struct Tally {
-    count: u64,
-    /// `None` once an entry has not stated its debits.
-    sum: Option<Decimal>,
 }
 
 /// Post one entry under its own key. This is its form in a proposal.
@@ -94,8 +74,8 @@ impl Ledger {
                 .into());
         }
         let mut tally = Tally::default();
-        entries.iter().for_each(|entry| tally.add(entry.as_ref().ok()));
-        control.check(&tally)?;
+        entries.iter().for_each(|entry| count(&mut tally, entry.as_ref().ok()));
+        check_controls(control, &tally)?;
 
         let sender = Sender::caller(Authority::of(actor));
         let items: Vec<Result<Submission, Refusal>> = entries
@@ -138,35 +118,15 @@ impl Ledger {
     }
 }
 
-impl Default for Tally {
-    fn default() -> Self {
-        Self { count: 0, sum: Some(Decimal::ZERO) }
-    }
+/// `None` stands for an entry that cannot be read.
+pub(super) fn count(tally: &mut Tally, entry: Option<&NewEntry>) {
+    tally.add(entry.and_then(NewEntry::stated_debits), entry.map_or("", |entry| &entry.reference));
 }
 
-impl Tally {
-    pub fn add(&mut self, entry: Option<&NewEntry>) {
-        self.count += 1;
-        self.sum = self.sum.and_then(|sum| sum.plus(entry?.stated_debits()?));
-    }
-}
-
-impl ControlTotals {
-    pub(super) fn check(self, found: &Tally) -> Result<(), Refusal> {
-        let detail = match (self.count, self.sum.map(Amount::get), found.sum) {
-            (Some(stated), ..) if stated != found.count => {
-                format!("the control count is {stated}, but there are {} entries", found.count)
-            }
-            (_, Some(stated), Some(sum)) if stated != sum => {
-                format!("the control sum is {stated}, but the debits add up to {sum}")
-            }
-            (_, Some(_), None) => {
-                "the control sum cannot be checked, since an entry is unreadable or uses a template"
-                    .into()
-            }
-            _ => return Ok(()),
-        };
-        Err(Code::ControlTotalsMismatch.because(format!("{detail}; nothing was posted")))
+pub(super) fn check_controls(stated: ControlTotals, found: &Tally) -> Result<(), Refusal> {
+    match stated.mismatches(found).join("; ") {
+        none if none.is_empty() => Ok(()),
+        detail => Err(Code::ControlTotalsMismatch.because(format!("{detail}; nothing was posted"))),
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
+use oncebook_core::controls::{ControlTotals, Tally};
 use oncebook_core::entry::NewEntry;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::text::{Text, check_name};
@@ -13,10 +14,10 @@ use oncebook_formats::{Malformed, ReadOptions};
 use oncebook_store::Error as StoreError;
 use serde::Serialize;
 
-use super::batch::Tally;
+use super::Ledger;
+use super::batch::{check_controls, count};
 use super::keyless::{Admission, KeylessRows};
 use super::posting::{self, Outcome, Posted, Sender, Submission};
-use super::{ControlTotals, Ledger};
 use crate::book::keys::Scope;
 use crate::book::{Actor, Authority, Commit, Role};
 use crate::rules::Rules;
@@ -98,26 +99,25 @@ impl Ledger {
         actor
             .require(Role::Poster.on_its_accounts())
             .and_then(|()| check_name("the source", &options.source))?;
+        let rules = Rules::in_force(&self.engine)?;
+        let read = rules.config.complete(&options.read);
         let sender = Sender {
             opens_accounts: options.open_accounts,
-            currency: options.read.currency,
+            currency: read.currency,
             ..Sender::new(Authority::of(actor), Scope::of_source(&options.source, "file"))
         };
-        let rules = Rules::in_force(&self.engine)?;
         sender.check_approved(&rules)?;
 
         let in_file = |malformed| Error::in_file(path, malformed);
         let input = rereadable(path).map_err(|error| in_file(error.into()))?;
-        let mut file =
-            EntryFile::open(input, &ReadOptions { units: rules.units, ..options.read.clone() })
-                .map_err(in_file)?;
-        let has_controls = options.control != ControlTotals::default();
-        let count = |(keyless, tally): &mut (KeylessRows, Tally), entry: &NewEntry| {
+        let mut file = EntryFile::open(input, &read).map_err(in_file)?;
+        let has_controls = !options.control.is_empty();
+        let note = |(keyless, tally): &mut (KeylessRows, Tally), entry: &NewEntry| {
             keyless.count(entry);
-            has_controls.then(|| tally.add(Some(entry)));
+            has_controls.then(|| count(tally, Some(entry)));
         };
-        let (keyless, tally) = file.check(count).map_err(in_file)?;
-        options.control.check(&tally)?;
+        let (keyless, tally) = file.check(note).map_err(in_file)?;
+        check_controls(options.control, &tally)?;
         let admission =
             self.engine.read(|sql| keyless.judge(sql, &sender.scope, options.allow_overlap))?;
 
@@ -232,7 +232,7 @@ fn rereadable(path: &Path) -> std::io::Result<File> {
 
 /// Parses and hashes on its own thread while the writer commits.
 fn read_batches(
-    mut file: EntryFile<File>,
+    mut file: EntryFile,
     keyless: KeylessRows,
     batches: &SyncSender<Result<Batch, Malformed>>,
 ) {

@@ -29,7 +29,7 @@ pub use self::accounts::{
     ACCOUNT_LIFECYCLE, CloseAccount, FreezeAccount, OpenAccount, SetLimits, UnfreezeAccount,
 };
 pub use self::balances::{Account, GetAccount, ListAccounts};
-pub use self::batch::{Batch, ControlTotals, MAX_BATCH_ENTRIES, PostEntry};
+pub use self::batch::{Batch, MAX_BATCH_ENTRIES, PostEntry};
 pub(crate) use self::checks::check_ledger;
 pub use self::entries::{Details, Entry, EntryDetail, GetEntry, Posting};
 pub(crate) use self::entries::{entry_under_key, movements_of};

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use jiff::civil::Date;
 use oncebook_core::account::{AccountName, AccountType};
+use oncebook_core::controls::{ControlTotals, Tally};
+use oncebook_core::decimal::Decimal;
 use oncebook_core::entry::{NewEntry, NewPosting};
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::text::Text;
@@ -17,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::balances::sums;
-use super::batch::post_one;
+use super::batch::{check_controls, post_one};
 use super::entries::{self, Entry, position_under};
 use super::posting::{Sender, Submission};
 use super::reversal::reversal_of;
@@ -39,13 +41,26 @@ pub struct OpenBalances {
 
 impl OpenBalances {
     /// Reads a table with the columns `account,debit,credit,currency`.
-    pub fn from_file(path: &Path, effective_on: Date, options: &ReadOptions) -> Result<Self> {
+    /// Its control totals count the accounts that have a balance, add up the debits, and hash the
+    /// accounts' names.
+    pub fn from_file(
+        path: &Path,
+        effective_on: Date,
+        options: &ReadOptions,
+        stated: ControlTotals,
+    ) -> Result<Self> {
         let bytes = std::fs::read(path).map_err(|error| Error::in_file(path, error))?;
-        Ok(Self {
-            effective_on,
-            balances: trial_balance::read(&bytes, options)
-                .map_err(|malformed| Error::in_file(path, malformed))?,
-        })
+        let balances = trial_balance::read(&bytes, options)
+            .map_err(|malformed| Error::in_file(path, malformed))?;
+        let mut tally = Tally::default();
+        for NewPosting { account, amount, .. } in &balances {
+            tally.add(
+                Some(if amount.is_positive() { *amount } else { Decimal::ZERO }),
+                account.as_str(),
+            );
+        }
+        check_controls(stated, &tally)?;
+        Ok(Self { effective_on, balances })
     }
 
     /// Its key is its content, in any order.

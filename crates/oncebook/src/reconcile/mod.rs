@@ -1,10 +1,12 @@
 //! Reconciles a ledger account with a source, and keeps the break queue in step.
 //!
-//! A match is recorded once and stays. A break stays open until its item is matched: no choice of
-//! date or window can close it. A rerun that finds nothing new writes nothing.
+//! A match is recorded once, and stays unless its line is revised or withdrawn. A break stays open
+//! until then or until its item is matched: no choice of date or window can close it.
+//! A rerun that finds nothing new writes nothing.
 
 mod sides;
 
+use foldhash::HashSet;
 use jiff::civil::Date;
 use oncebook_core::account::AccountName;
 use oncebook_core::decimal::Decimal;
@@ -56,6 +58,7 @@ pub(crate) static MATCH_ITEM: Table = Table {
         ("match_id", Int),
         ("side", TextType),
         ("item_id", Int),
+        ("attempt", Int),
         ("rule", TextType),
     ],
 };
@@ -185,6 +188,21 @@ impl Plan {
                 };
                 steps.extend(open_breaks.get(&subject(at)).map(closing));
             }
+            let lines = (0..items.len()).filter(|at| items[*at].side == Side::Right);
+            let standing: HashSet<i64> = lines.map(|at| records[at].0).collect();
+            let has_ended = |subject: &Text| {
+                subject
+                    .strip_prefix("statement_line ")
+                    .and_then(|id| id.parse().ok())
+                    .is_some_and(|id| !standing.contains(&id))
+            };
+            steps.extend(open_breaks.iter().filter(|(subject, _)| has_ended(subject)).map(
+                |(_, (break_id, class))| Step {
+                    break_id: *break_id,
+                    class: class.clone(),
+                    closed_because: Some("line_ended"),
+                },
+            ));
         }
         // Only a match shows which of two ledger accounts was the mistake.
         for mistaken in sides.mistaken.iter().filter(|_| !matching.pairs.is_empty()) {
@@ -286,6 +304,7 @@ impl Plan {
                 id,
                 "left",
                 sides.records[pair.left].0,
+                sides.attempts.get(&sides.records[pair.left].0).copied().unwrap_or(0),
                 pair.rule.name()
             ]);
             rows.push(values![
@@ -295,6 +314,7 @@ impl Plan {
                 id,
                 "right",
                 sides.records[pair.right].0,
+                0_i64,
                 pair.rule.name()
             ]);
         }

@@ -18,6 +18,7 @@ CREATE TABLE reconciliation_run (
 CREATE INDEX reconciliation_run_by_owner ON reconciliation_run (reconciliation_id, id);
 
 -- The items with one match_id match. On the left item_id is a posting, on the right a statement line.
+-- A match lasts until its line is revised or withdrawn. attempt counts the item's earlier matches.
 CREATE TABLE match_item (
   id {key},
   position {int} NOT NULL,
@@ -25,6 +26,7 @@ CREATE TABLE match_item (
   match_id {int} NOT NULL,
   side {text} NOT NULL,
   item_id {int} NOT NULL,
+  attempt {int} NOT NULL,
   rule {text} NOT NULL,
-  UNIQUE (reconciliation_id, side, item_id)
+  UNIQUE (reconciliation_id, side, item_id, attempt)
 ) {strict};

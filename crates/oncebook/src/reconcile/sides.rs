@@ -1,6 +1,6 @@
 //! The two sides of a reconciliation, read as items.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use oncebook_core::matching::{Item, Side};
 use oncebook_core::money::Currency;
 use oncebook_core::posting::AccountState;
@@ -12,8 +12,7 @@ use oncebook_store::{Transaction, values};
 use super::Reconcile;
 use crate::Result;
 use crate::book::Actor;
-use crate::imports::BankAccounts;
-use crate::imports::stored::statements_of;
+use crate::imports::{BankAccounts, counted_lines, statements_of};
 use crate::ledger::{find_account, movements_of};
 
 #[derive(Debug)]
@@ -27,6 +26,8 @@ pub(super) struct Sides {
     pub items: Vec<Item>,
     /// For each item, the id of its posting or statement line, and its description.
     pub records: Vec<(i64, Text)>,
+    /// For each posting whose matches have all lost their lines, how many it has had.
+    pub attempts: HashMap<i64, i64>,
 }
 
 impl Sides {
@@ -50,18 +51,26 @@ impl Sides {
 
         let mistaken = other_accounts(sql, request, &account, &bank_account)?;
 
-        let mut settled = HashSet::default();
-        sql.for_each(
-            "SELECT side, item_id FROM match_item WHERE reconciliation_id = ?1",
-            &values![reconciliation_id],
-            |row| {
-                settled.insert((
-                    if row.text(0)? == "left" { Side::Left } else { Side::Right },
-                    row.get::<i64>(1)?,
-                ));
-                Ok(())
-            },
-        )?;
+        let mut lines = counted_lines(sql, &statements, (&bank_account, account.currency), None)?;
+        // Some banks send lines of no amount, which no ledger could match.
+        lines.retain(|stored| stored.line.amount_minor != 0);
+        let (mut settled, mut attempts) = (HashSet::default(), HashMap::default());
+        let standing: HashSet<i64> = lines
+            .iter()
+            .filter(|_| reconciliation_id.is_some())
+            .map(|stored| stored.content_id)
+            .collect();
+        let pairs =
+            "SELECT l.item_id, r.item_id FROM match_item l JOIN match_item r ON r.id = l.id + 1
+            WHERE l.reconciliation_id = ?1 AND l.side = 'left'";
+        sql.for_each(pairs, &values![reconciliation_id], |row| {
+            let (posting, line): (i64, i64) = (row.get(0)?, row.get(1)?);
+            match standing.contains(&line) {
+                true => settled.extend([(Side::Left, posting), (Side::Right, line)]),
+                false => *attempts.entry(posting).or_default() += 1,
+            }
+            Ok(())
+        })?;
         let (mut items, mut records) = (Vec::new(), Vec::new());
         let mut add = |side, id, on, amount_minor, reference, description| {
             items.push(Item {
@@ -83,32 +92,22 @@ impl Sides {
                 posting.description,
             );
         }
-        for statement in statements.iter().filter(|statement| {
-            (statement.currency, &statement.bank_account) == (account.currency, &bank_account)
-        }) {
-            // Some banks send lines of no amount, which no ledger could match.
-            for (line, id) in statement
-                .lines(sql)?
-                .into_iter()
-                .zip(statement.line_ids.clone())
-                .filter(|(line, _)| line.amount_minor != 0)
-            {
-                let description = match (line.counterparty.is_empty(), line.description.is_empty())
-                {
-                    (false, false) => line.counterparty + ": " + &line.description,
-                    _ => line.counterparty + &line.description,
-                };
-                add(
-                    Side::Right,
-                    id,
-                    line.booked_on,
-                    line.amount_minor,
-                    line.reference,
-                    description,
-                );
-            }
+        for stored in lines {
+            let line = stored.line;
+            let description = match (line.counterparty.is_empty(), line.description.is_empty()) {
+                (false, false) => line.counterparty + ": " + &line.description,
+                _ => line.counterparty + &line.description,
+            };
+            add(
+                Side::Right,
+                stored.content_id,
+                line.booked_on,
+                line.amount_minor,
+                line.reference,
+                description,
+            );
         }
-        Ok(Self { reconciliation_id, account, bank_account, mistaken, items, records })
+        Ok(Self { reconciliation_id, account, bank_account, mistaken, items, records, attempts })
     }
 }
 
@@ -146,6 +145,8 @@ fn choose_bank_account(
     let (source, listed) = (quoted(&request.source), accounts.listed(currency));
     let known: Vec<&Text> = accounts.known(currency).into_iter().collect();
     let refusal = match (&request.bank_account, &known[..], earlier) {
+        // All its statements have been withdrawn.
+        (None, [], [(only, _)]) => return Ok(only.clone()),
         (_, [], _) => Code::NotFound.because(format!("the source {source} has no statement in {currency}; check its name, or import one first")),
         (Some(stated), ..) => match accounts.find(currency, &tidy_bank_account(stated, currency)) {
             Some(name) => return Ok(name.clone()),

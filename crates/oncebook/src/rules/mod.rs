@@ -3,13 +3,15 @@
 
 mod business_date;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use oncebook_core::money::Currency;
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::rules::{Config, Control};
-use oncebook_formats::{Fault, Malformed};
+use oncebook_core::rules::{Config, Control, Profile};
+use oncebook_core::text::quoted;
+use oncebook_formats::{Fault, Malformed, ReadOptions};
 use oncebook_store::Type::{Int, Text};
 use oncebook_store::{Rows, Table, Transaction, values};
 use schemars::JsonSchema;
@@ -60,9 +62,8 @@ pub fn read_config(path: &Path) -> Result<Config> {
         &std::fs::read(path).map_err(|error| Error::in_file(path, error))?,
     )
     .map_err(|malformed| Error::in_file(path, malformed))?;
-    let fault = |line, detail: &str| {
-        Error::in_file(path, Malformed::from(vec![Fault { line, detail: detail.into() }]))
-    };
+    let fault =
+        |line, detail: &str| Error::in_file(path, Malformed::from(vec![Fault::new(line, detail)]));
     let config: Config = toml::from_str(&text).map_err(|error| {
         fault(
             error.span().map(|span| text[..span.start].matches('\n').count() as u64 + 1),
@@ -71,6 +72,41 @@ pub fn read_config(path: &Path) -> Result<Config> {
     })?;
     config.check_form().map_err(|refusal| fault(None, &refusal.detail))?;
     Ok(config)
+}
+
+/// Adds a profile to the end of a config, which is created if need be. The rest stays as it is.
+pub fn save_profile(path: &Path, name: &str, options: &ReadOptions) -> Result<()> {
+    let in_file = |error: std::io::Error| {
+        Error::in_file(path, Malformed::whole_file(format!("cannot be written: {error}")))
+    };
+    let addition =
+        Config { profiles: [(name.into(), Profile(options.clone()))].into(), ..Config::default() };
+    addition.check_form()?;
+    let mut text = String::new();
+    if path.exists() {
+        if read_config(path)?.profiles.contains_key(name) {
+            let detail = format!(
+                "{} has a profile {} already; remove it, or choose another name",
+                path.display(),
+                quoted(name)
+            );
+            return Err(Code::RuleConflict.because(detail).into());
+        }
+        text = oncebook_formats::read_text(&std::fs::read(path).map_err(in_file)?)
+            .map_err(|malformed| Error::in_file(path, malformed))?
+            + "\n";
+    }
+    let profiles = BTreeMap::from([("profiles", addition.profiles)]);
+    text += &toml::to_string(&profiles).expect("a profile has a TOML form");
+    if let Err(error) = toml::from_str::<Config>(&text) {
+        let detail = format!(
+            "a profile cannot be added at the end of {}: {}",
+            path.display(),
+            error.message()
+        );
+        return Err(Code::RuleConflict.because(detail).into());
+    }
+    std::fs::write(path, text).map_err(in_file)
 }
 
 impl Rules {

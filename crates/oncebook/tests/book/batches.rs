@@ -107,8 +107,11 @@ on_both_stores!(
 
     fn control_totals_are_checked_before_anything_is_posted(place: &Place) {
         let (book, items) = (shop(place), [sale("a", "1.50"), sale("b", "2")]);
-        let control =
-            |count, sum: &str| ControlTotals { count: Some(count), sum: sum.parse().ok() };
+        let control = |count, sum: &str| ControlTotals {
+            count: Some(count),
+            sum: sum.parse().ok(),
+            hash: None,
+        };
         let file = format!(
             "{ENTRY_HEADER}\na,2027-01-04,assets:bank,income:sales,1.50,EUR,,\nb,2027-01-04,assets:bank,income:sales,2,EUR,,"
         );

@@ -1,11 +1,9 @@
 use crate::support::*;
 
-const IBAN: &str = "DE89370400440532013000";
-
 /// How many lines were new and how many repeats, or `None` for a quarantined file.
 fn import(book: &Book, text: &str) -> Option<[u64; 2]> {
     let report = import_into(book, "bank", text).unwrap();
-    (!report.quarantined).then_some([report.new, report.repeats])
+    (!report.quarantined).then_some([report.changes.new, report.repeats])
 }
 
 fn stored_lines(place: &Place) -> Vec<String> {
@@ -146,7 +144,7 @@ on_both_stores!(
         assert_eq!(import(&book, &table(&["04,1,,", "05,2.20,,", "06,3,INV-3,"])), None);
         assert_eq!(import(&book, &table(&["05,2,,", "06,3.30,INV-3,"])), None);
         import(&book, &mt940(IBAN, 1, (10, 100), &[(10, 5)], 10));
-        assert_eq!(import(&book, &mt940(IBAN, 1, (10, 100), &[(10, 6)], 10)), None);
+        assert_eq!(import(&book, &mt940(IBAN, 7, (10, 100), &[(10, 6)], 10)), None);
         import(&book, &mt940(IBAN, 2, (12, 105), &[(12, 4)], 12).replace("NONREF", "OLD"));
         assert_eq!(
             import(

@@ -1,10 +1,12 @@
 //! One suite for both stores, through the library's public face.
 
 mod access;
+mod amendments;
 mod approvals;
 mod batches;
 mod compose;
 mod files;
+mod gaps;
 mod holds;
 mod imports;
 mod layers;

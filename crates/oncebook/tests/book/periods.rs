@@ -165,6 +165,7 @@ on_both_stores!(
                 &place.write("tb.csv", text),
                 day,
                 &ReadOptions { currency: "EUR".parse().ok(), ..ReadOptions::default() },
+                ControlTotals::default(),
             )
             .unwrap()
         };

@@ -175,6 +175,37 @@ pub fn post_rows(book: &Book, place: &Place, rows: &[impl AsRef<str>]) -> Result
     Ok([report.posted, report.repeats, report.refused])
 }
 
+pub const IBAN: &str = "DE89370400440532013000";
+
+/// The lines of the source `bank` that count, sorted, each as its day in January, amount and reference.
+pub fn bank_lines(book: &Book) -> Vec<String> {
+    let lines =
+        book.ask(&ListLines { source: "bank".into(), ..ListLines::default() }).unwrap().items;
+    let mut lines: Vec<_> = (lines.iter().map(|stored| &stored.line))
+        .map(|line| {
+            format!("{:02} {} {}", line.booked_on.day(), line.amount, line.reference)
+                .trim_end()
+                .to_owned()
+        })
+        .collect();
+    lines.sort();
+    lines
+}
+
+/// Proposes a command and has a second person approve it. Returns its reply.
+#[track_caller]
+pub fn approved(book: &Book, command: impl Into<Propose>) -> serde_json::Value {
+    let id = book.run(&command.into()).unwrap().id;
+    book.execute(Call::by(&person("checker")), &ApproveProposal { id, digest: None })
+        .unwrap()
+        .result
+        .unwrap()
+}
+
+pub fn withdraw(book: &Book, id: &str) -> serde_json::Value {
+    approved(book, WithdrawImport { id: id.into(), reason: "wrong".into() })
+}
+
 pub fn import_into(book: &Book, source: &str, text: &str) -> Result<ImportReport> {
     book.run(&statement(source, text))
 }
@@ -183,8 +214,8 @@ pub fn statement(source: &str, text: &str) -> ImportStatement {
     ImportStatement {
         source: source.into(),
         name: "file".into(),
-        options: ReadOptions::default(),
         content: text.into(),
+        ..ImportStatement::default()
     }
 }
 

@@ -1,6 +1,6 @@
 use crate::support::*;
 
-const HISTORY: [&str; 28] = [
+const HISTORY: [&str; 31] = [
     "command",
     "audit",
     "transition",
@@ -26,6 +26,9 @@ const HISTORY: [&str; 28] = [
     "import_file",
     "statement",
     "statement_line",
+    "import_reading",
+    "line_run",
+    "line_end",
     "reconciliation",
     "reconciliation_run",
     "match_item",
@@ -39,6 +42,9 @@ fn lived_in(place: &Place) -> Book {
     post_rows(&book, place, &rows).unwrap();
     book.post(&me(), NewEntry { reference: "A".into(), ..top_up("t", "10") }).unwrap();
     import_into(&book, "bank", &table(&["04,10,A,", "04,11,,"])).unwrap();
+    for amount in [5, 6] {
+        import_into(&book, "other", &mt940("1234567", 1, (4, 0), &[(4, amount)], 4)).unwrap();
+    }
     let request = Reconcile {
         as_of: "2027-02-01".parse().ok(),
         ..Reconcile::new(name("assets:bank"), "bank")

@@ -1,0 +1,212 @@
+//! The cells of one row, read as text, dates and money.
+
+use jiff::civil::Date;
+use oncebook_core::decimal::{Decimal, Rounding};
+use oncebook_core::money::{Currency, CurrencyCode};
+use oncebook_core::text::quoted;
+
+use super::records::Record;
+use super::source::Layout;
+use super::{Convention, Header, Manner, Table, amounts, dates};
+use crate::DecimalMark;
+use crate::fault::Cause;
+
+type Money = (Decimal, Option<Currency>);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub line: u64,
+    record: Record<'a>,
+    header: &'a Header,
+    manner: &'a Manner,
+}
+
+impl<'a> Row<'a> {
+    pub(super) fn new(table: &'a Table<'_>, line: u64, record: Record<'a>) -> Self {
+        Self { line, record, header: &table.header, manner: &table.manner }
+    }
+
+    /// Refuses a row whose cells may have slipped under other headers.
+    pub fn whole(self) -> Result<Self, Cause> {
+        let (header, cells) = (self.header, self.record.len());
+        let width = header.cells.len();
+        match header.layout {
+            Layout::Separator(separator)
+                if cells < width || (width..cells).any(|at| !self.cell(at).is_empty()) =>
+            {
+                let (model, separator) =
+                    (if header.is_in_file { "header" } else { "first row" }, char::from(separator));
+                Err(format!(
+                    "the row has {cells} cells and the {model} has {width}; \
+                     give it one for each column, and put quotes around any that holds {separator:?}"
+                )
+                .into())
+            }
+            _ => Ok(self),
+        }
+    }
+
+    /// False for a row that may be one cell only because it has another separator.
+    pub fn is_split(self) -> bool {
+        self.record.len() > 1
+    }
+
+    /// The column's first cell that is filled. Empty if the table has no such column.
+    #[inline]
+    pub fn text(self, column: usize) -> &'a str {
+        match self.places(column) {
+            [] => "",
+            [only] => self.cell(*only),
+            _ => self.texts(column).find(|text| !text.is_empty()).unwrap_or_default(),
+        }
+    }
+
+    pub fn texts(self, column: usize) -> impl Iterator<Item = &'a str> {
+        self.places(column).iter().map(move |place| self.cell(*place))
+    }
+
+    #[inline]
+    pub fn required(self, column: usize) -> Result<&'a str, Cause> {
+        match self.text(column) {
+            "" => {
+                let heading = self.places(column).first().map_or("", |at| &self.header.cells[*at]);
+                Err(format!("the cell under {} is empty; fill it in", quoted(heading)).into())
+            }
+            text => Ok(text),
+        }
+    }
+
+    /// The cell at a place in the row, whether or not its column is known.
+    #[inline]
+    pub fn cell(self, place: usize) -> &'a str {
+        self.record.cell(place)
+    }
+
+    #[inline]
+    fn places(self, column: usize) -> &'a [usize] {
+        &self.header.places[column]
+    }
+
+    pub fn date(self, column: usize) -> Result<Date, Cause> {
+        dates::read(self.required(column)?, &self.manner.date_order)
+    }
+
+    /// The sum of the column's cells. `None` if each is empty or a dash.
+    pub fn money_if_any(
+        self,
+        column: usize,
+        currency_column: usize,
+    ) -> Result<Option<Money>, Cause> {
+        let mut sum: Option<Money> = None;
+        for &place in
+            self.places(column).iter().filter(|place| !matches!(self.cell(**place), "" | "-"))
+        {
+            let (amount, currency) = self.money_at(place, currency_column)?;
+            sum = Some(match sum {
+                None => (amount, currency),
+                Some((_, other)) if other != currency => {
+                    return Err(
+                        "the amounts that are added differ in currency; choose other columns"
+                            .into(),
+                    );
+                }
+                Some((sum, _)) => {
+                    (sum.plus(amount).ok_or("the amounts are too large; check them")?, currency)
+                }
+            });
+        }
+        Ok(sum)
+    }
+
+    pub fn money(self, column: usize, currency_column: usize) -> Result<Money, Cause> {
+        match self.money_if_any(column, currency_column)? {
+            Some(money) => Ok(money),
+            None => self.required(column).and_then(|dash| Err(amounts::unreadable(dash))),
+        }
+    }
+
+    /// Compares a totals row with what the column may have been meant to add up to. `None` if it
+    /// gives no figure there.
+    pub fn check_total(
+        self,
+        (column, currency_column): (usize, usize),
+        sums: &[Decimal],
+        rows: u64,
+    ) -> Option<Result<(), String>> {
+        // A formula that was never calculated is saved as zero.
+        let (stated, _) = self
+            .money_if_any(column, currency_column)
+            .ok()?
+            .filter(|(stated, _)| !stated.is_zero())?;
+        let holds = stated == Decimal::new(rows.into(), 0)
+            || sums.iter().any(|sum| sum.abs() == stated.abs());
+        Some(
+            holds.then_some(()).ok_or_else(|| {
+                format!("the total is {stated}, but the rows add up to {}", sums[0])
+            }),
+        )
+    }
+
+    /// The currency is the header's, else the row's, else the user's, else that of the amount's sign.
+    fn money_at(self, place: usize, currency_column: usize) -> Result<Money, Cause> {
+        let (manner, cell) = (self.manner, self.cell(place));
+        let currency = match (
+            manner.header_currencies.get(place).copied().flatten(),
+            self.text(currency_column),
+        ) {
+            (None, "") => manner.currency,
+            (None, code) => Some(
+                amounts::currency_of_sign(code)
+                    .map_or_else(|| code.parse::<CurrencyCode>()?.resolve(&manner.units), Ok)?,
+            ),
+            (named, _) => named,
+        };
+        let (amount, sign) = if self.record.is_number(place) {
+            amounts::read(cell, &Convention::new(Some(DecimalMark::Point)), true)?
+        } else {
+            let has_thousandths = !matches!(
+                self.header.layout,
+                Layout::Separator(b';' | b'\t' | b'|') | Layout::Sheet(_)
+            ) && currency.is_some_and(|unit| unit.decimals() >= 3);
+            amounts::read(cell, &manner.decimal_mark, has_thousandths)?
+        };
+        let currency = match currency.or_else(|| amounts::currency_of_sign(sign)) {
+            None if sign.is_empty() || sign == "$" && manner.unknown_currency.is_some() => {
+                manner.unknown_currency
+            }
+            Some(currency) if sign.is_empty() || currency.is_written_as(sign) => Some(currency),
+            Some(currency) => {
+                return Err(format!(
+                    "{} is not an amount of {currency}; correct it or the currency",
+                    quoted(cell)
+                )
+                .into());
+            }
+            None => {
+                return Err(format!(
+                    "the currency of {} is unclear; name it with --currency",
+                    quoted(cell)
+                )
+                .into());
+            }
+        };
+        match currency {
+            Some(unit) if amount.at_scale(unit.decimals()).is_none() => {
+                Ok((self.rounded(amount, place, unit)?, currency))
+            }
+            None if manner.rounding.is_some() => {
+                Err("rounding needs the currency; name it with --currency".into())
+            }
+            _ => Ok((amount, currency)),
+        }
+    }
+
+    fn rounded(self, amount: Decimal, place: usize, currency: Currency) -> Result<Decimal, Cause> {
+        /// Binary arithmetic leaves dust this far below a minor unit, as in 0.0599999999999454.
+        const DUST_DECIMALS: u8 = 6;
+        let decimals = currency.decimals();
+        let dusted = amount.rounded(decimals + DUST_DECIMALS, Rounding::HalfEven);
+        let amount = if self.record.is_number(place) { dusted } else { amount };
+        amounts::fit(amount, currency, self.manner.rounding)
+    }
+}

@@ -1,0 +1,5 @@
+mod banks;
+mod containers;
+mod damage;
+mod support;
+mod tables;

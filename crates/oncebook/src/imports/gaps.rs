@@ -1,0 +1,129 @@
+//! Keeps a break open for each statement that does not follow on from the one before it.
+
+use std::collections::BTreeMap;
+
+use oncebook_core::continuity::{Gap, gaps};
+use oncebook_core::money::Currency;
+use oncebook_core::overlap::{Cover, Editions};
+use oncebook_core::text::Text;
+
+use super::stored::{Days, StoredStatement, statements_of};
+use crate::Result;
+use crate::book::{Actor, Commit};
+use crate::breaks::{self, NewBreak, Step};
+
+const BREAK_KIND: &str = "import";
+
+/// Looks again at the gaps that touch `days`, and returns how many breaks it opened.
+pub(super) fn review(
+    commit: &mut Commit<'_>,
+    actor: &Actor,
+    source: &str,
+    days: Days,
+) -> Result<u64> {
+    let (stored, origin) =
+        (statements_of(&mut commit.sql, source)?, format!("statements of {source:?}"));
+    let mut accounts: BTreeMap<(&Text, Currency), Vec<&StoredStatement>> = BTreeMap::new();
+    for statement in stored.iter().filter(|statement| !statement.is_advice) {
+        accounts.entry((&statement.bank_account, statement.currency)).or_default().push(statement);
+    }
+    let (mut open, mut new_breaks) =
+        (breaks::open_in(&mut commit.sql, BREAK_KIND, &origin)?, Vec::new());
+    for statements in accounts.values() {
+        let mut editions = Editions::default();
+        for of_a_file in
+            statements.chunk_by(|a, b| (a.import_id, &a.member) == (b.import_id, &b.member))
+        {
+            editions.next_file();
+            of_a_file.iter().for_each(|statement| editions.push(statement.cover.clone()));
+        }
+        let (current, covers): (Vec<&StoredStatement>, Vec<&Cover>) =
+            editions.current().map(|(at, cover)| (statements[at], cover)).unzip();
+        // Each statement's days and amounts, read when a gap first needs them.
+        let mut amounts: Vec<Option<Vec<_>>> = vec![None; statements.len()];
+        for gap in gaps(&covers) {
+            let (before, after, gap_days) =
+                (current[gap.before], current[gap.after], gap.days(&covers));
+            let subject = Text::from(format!("statement {} after {}", after.id, before.id));
+            if gap_days.0 > days.1 || gap_days.1 < days.0 {
+                open.remove(&subject);
+                continue;
+            }
+            let mut lines = Vec::new();
+            for (statement, amounts) in statements
+                .iter()
+                .zip(&mut amounts)
+                .filter(|(statement, _)| statement.shares_a_day_with(gap_days))
+            {
+                if amounts.is_none() {
+                    *amounts = Some(
+                        statement
+                            .lines(&mut commit.sql)?
+                            .iter()
+                            .map(|stored| (stored.line.booked_on, stored.line.amount_minor))
+                            .collect(),
+                    );
+                }
+                lines.extend(amounts.iter().flatten());
+            }
+            if !gap.is_explained(&covers, &lines) && open.remove(&subject).is_none() {
+                new_breaks.push(describe(subject, gap, before, after));
+            }
+        }
+    }
+    let mut steps: Vec<Step> = (open.into_values())
+        .map(|(break_id, class)| Step {
+            break_id,
+            class,
+            closed_because: Some("statements_changed"),
+        })
+        .collect();
+    steps.sort_unstable_by_key(|step| step.break_id);
+    breaks::advance(commit, actor, &steps)?;
+    breaks::raise(commit, actor, BREAK_KIND, &origin, &new_breaks)?;
+    Ok(new_breaks.len() as u64)
+}
+
+fn describe(
+    subject: Text,
+    gap: Gap,
+    before: &StoredStatement,
+    after: &StoredStatement,
+) -> NewBreak {
+    let (Some(end), Some(start)) = (before.cover.closing, after.cover.opening) else {
+        unreachable!("a gap lies between balances")
+    };
+    let currency = after.currency;
+    let (class, description) = match gap.difference_minor {
+        0 => (
+            "statement_gap",
+            format!(
+                "statement {} follows statement {} of {}",
+                after.cover.number, before.cover.number, end.on
+            ),
+        ),
+        _ => {
+            let (opening, closing) =
+                (currency.amount(start.amount_minor), currency.amount(end.amount_minor));
+            (
+                "balance_gap",
+                format!(
+                    "a statement opens at {opening}, but the one of {} closed at {closing}",
+                    end.on
+                ),
+            )
+        }
+    };
+    NewBreak {
+        subject,
+        class: class.into(),
+        arose_on: start.on,
+        side: None,
+        money: i64::try_from(gap.difference_minor)
+            .ok()
+            .filter(|minor| *minor != 0)
+            .map(|minor| (currency, minor)),
+        reference: after.stated_account.clone(),
+        description: description.into(),
+    }
+}
