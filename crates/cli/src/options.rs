@@ -118,7 +118,7 @@ pub struct Reading {
     #[arg(long, value_name = "CODE")]
     currency: Option<CurrencyCode>,
     /// How to read 03/04/2027, if no other date in the file shows it
-    #[arg(long, value_name = "dmy|mdy", value_parser = named::<DateOrder>)]
+    #[arg(long, value_name = "dmy|mdy|ymd", value_parser = named::<DateOrder>)]
     date_order: Option<DateOrder>,
     /// How to read 1,234 and 1.234, if no other amount in the file shows it
     #[arg(long, value_name = "point|comma", value_parser = named::<DecimalMark>)]

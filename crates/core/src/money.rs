@@ -28,6 +28,13 @@ impl CurrencyCode {
         str::from_utf8(&self.0[..length]).expect("a code is ASCII")
     }
 
+    /// Whether `text` spells it exactly.
+    #[inline]
+    pub fn is(&self, text: &str) -> bool {
+        self.0.get(text.len()).is_some_and(|after| *after == 0)
+            && text.bytes().zip(self.0).all(|(a, b)| a == b && b != 0)
+    }
+
     /// The ISO 4217 currency with this code, if it has a number of decimals. Gold has none.
     pub fn iso(self) -> Option<Currency> {
         Currency::new(

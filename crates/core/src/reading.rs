@@ -118,6 +118,8 @@ pub enum DateOrder {
     DayFirst,
     #[serde(rename = "mdy")]
     MonthFirst,
+    #[serde(rename = "ymd")]
+    YearFirst,
 }
 
 /// How to read `1,234` and `1.234`.

@@ -206,12 +206,20 @@ impl Statement {
         }
     }
 
-    /// For lines of this statement that are not booked.
+    /// For lines that come with this statement, and stand outside its balances.
     pub fn beside(&self, status: Status, lines: Vec<Line>) -> Self {
         let Self { format, currency, issued_at, .. } = *self;
         let (bank_account, number) = (self.bank_account.clone(), self.number.clone());
         let empty = Self::new(format, "", currency);
-        Self { bank_account, number, issued_at, status, is_advice: true, lines, ..empty }
+        Self {
+            bank_account,
+            number,
+            issued_at,
+            status,
+            is_advice: self.is_advice || status != Status::Booked,
+            lines,
+            ..empty
+        }
     }
 
     /// Of what its lines say, in their order.
@@ -252,15 +260,25 @@ impl Statement {
 
 /// Whether two files name one bank account, perhaps one by IBAN and one by its national number.
 pub fn same_bank_account(a: &str, b: &str) -> bool {
-    const SHORTEST_NUMBER: usize = 5;
+    /// Without its bank's code, a shorter one could end another account's number by chance.
+    const SHORTEST_NUMBER: usize = 7;
+    /// One of this length has its bank's code in it, and may lack the check digits that end an IBAN.
+    const WHOLE_NUMBER: usize = 15;
     let ends_with_number = |iban: &str, national: &str| {
         let (bank, number) = national.rsplit_once('/').unwrap_or(("", national));
-        let number = number.trim_start_matches('0');
-        let bank_agrees = !bank.bytes().all(|byte| byte.is_ascii_digit()) || iban.contains(bank);
-        looks_like_iban(iban)
-            && number.len() >= SHORTEST_NUMBER
-            && iban.ends_with(number)
-            && bank_agrees
+        let digits = number.trim_start_matches('0');
+        let Some(own) = looks_like_iban(iban).then(|| &iban[4..]) else { return false };
+        let Some(before) = own.strip_suffix(digits).filter(|_| !digits.is_empty()) else {
+            return bank.is_empty() && number.len() >= WHOLE_NUMBER && own.contains(number);
+        };
+        match before.split_once(bank).filter(|_| !bank.is_empty()) {
+            Some((_, between)) if between.bytes().all(|byte| byte == b'0') => true,
+            _ if !bank.is_empty() && bank.bytes().all(|byte| byte.is_ascii_digit()) => false,
+            _ => {
+                digits.len() >= SHORTEST_NUMBER
+                    || before.ends_with(&"0".repeat(10_usize.saturating_sub(digits.len())))
+            }
+        }
     };
     a.trim_start_matches('0') == b.trim_start_matches('0')
         || ends_with_number(a, b)
@@ -297,6 +315,8 @@ mod tests {
         assert!(same_bank_account("0532013000", iban));
         assert!(!same_bank_account(iban, "10010010/532013000"));
         assert!(!same_bank_account(iban, "37040044/532013001"));
+        assert!(!same_bank_account(iban, "37040044/13000") && !same_bank_account(iban, "13000"));
+        assert!(same_bank_account("FR1420041010050500013M02606", "20041010050500013M026"));
         assert!(!same_bank_account("1532013000", "532013000"));
     }
 }

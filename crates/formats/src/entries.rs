@@ -8,7 +8,7 @@ use oncebook_core::entry::NewEntry;
 
 use crate::fault::Cause;
 use crate::input::Input;
-use crate::table::{Opened, Row, Shape, Table, TextFile, json_lines};
+use crate::table::{Opened, Row, Shape, Table, TextFile, json_lines, names};
 use crate::{Malformed, ReadOptions};
 
 const KEY: usize = 0;
@@ -24,15 +24,12 @@ static ENTRIES: Shape = Shape {
     columns: &[
         ("key", "* idempotencykey entryid transactionid id"),
         ("effective_on", "* effectivedate date datum belegdatum buchungsdatum fecha data"),
-        ("debit", "* debitaccount soll sollkonto comptedebit debe dare debet"),
-        ("credit", "* creditaccount haben habenkonto comptecredit haber avere"),
-        ("amount", "* betrag montant importe importo bedrag valor"),
-        ("currency", "* ccy wahrung waehrung devise moneda moeda divisa valuta"),
-        ("reference", "* ref referenz referencia riferimento referentie"),
-        (
-            "description",
-            "* memo narration text buchungstext beschreibung libelle concepto descripcion descrizione omschrijving",
-        ),
+        ("debit", concat!(names!(debit), " debitaccount sollkonto comptedebit")),
+        ("credit", concat!(names!(credit), " creditaccount habenkonto comptecredit")),
+        ("amount", names!(amount)),
+        ("currency", names!(currency)),
+        ("reference", names!(reference)),
+        ("description", names!(description)),
     ],
     joined_column: None,
     telling_column: EFFECTIVE_ON,
@@ -120,12 +117,9 @@ fn read_table(table: &Table<'_>, on_entry: &mut OnEntry<'_>) -> Result<(), Malfo
         (sum, count) = (sum.and_then(|sum| sum.plus(entry.postings[0].amount)), count + 1);
         Ok(on_entry(row.line, entry))
     })?;
-    let Some((totals, sum)) = totals.as_ref().map(|totals| table.row(totals)).zip(sum) else {
-        return Ok(());
-    };
-    match totals.check_total((AMOUNT, CURRENCY), &[sum], count) {
-        Some(Err(cause)) => {
-            Err(Malformed::at(totals.line, format!("{cause}; correct or remove that row")))
+    match sum.and_then(|sum| table.check_totals(&totals, (AMOUNT, CURRENCY), &[sum], count)) {
+        Some(Err((line, cause))) => {
+            Err(Malformed::at(line, format!("{cause}; correct or remove that row")))
         }
         _ => Ok(()),
     }

@@ -22,13 +22,23 @@ pub(crate) fn encoding_of(input: impl Read, options: &ReadOptions) -> io::Result
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     let mut input = BufReader::with_capacity(CHUNK_BYTES, input);
     // The detector is slow once it has seen more than ASCII, and two chunks of that are plenty.
-    let mut telling_chunks = 0;
+    let (mut telling_chunks, mut has_letters) = (0, false);
     while let (chunk @ [_, ..], ..2) = (input.fill_buf()?, telling_chunks) {
         let length = chunk.len().min(CHUNK_BYTES);
         telling_chunks += u8::from(detector.feed(&chunk[..length], false));
+        has_letters |= telling_chunks > 0
+            && chunk[..length]
+                .iter()
+                .any(|byte| !byte.is_ascii() && !b"\x80\xa0\xa3\xa5".contains(byte));
         input.consume(length);
     }
-    Ok(Encoding(detector.guess(None, Utf8Detection::Allow)))
+    let guess = detector.guess(None, Utf8Detection::Allow);
+    // Currency signs alone show no language, and the detector would take £ for a Polish Ł.
+    Ok(Encoding(if guess != encoding_rs::UTF_8 && !has_letters {
+        encoding_rs::WINDOWS_1252
+    } else {
+        guess
+    }))
 }
 
 /// Bytes that are not valid in a UTF-8 file pass through, for the reader to report with their line.
@@ -65,6 +75,11 @@ impl LineCounter {
     /// The number of the line on which the next byte stands.
     pub(crate) fn line(&self) -> u64 {
         self.ended + 1
+    }
+
+    pub(crate) fn pass_whole_lines(&mut self, count: u64) {
+        self.ended += count;
+        self.after_return &= count == 0;
     }
 
     pub(crate) fn pass(&mut self, piece: &[u8]) {

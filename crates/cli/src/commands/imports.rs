@@ -181,6 +181,9 @@ fn amend(
         refused => return session.show_or_propose(refused, once, command),
     };
     global.show(&changes, |out| {
+        if changes == LineChanges::default() {
+            return writeln!(out, "Done. No line has changed.");
+        }
         write!(out, "{} new, ", changes.new)?;
         say_changes(out, &changes)?;
         let mut net = changes.net.iter();

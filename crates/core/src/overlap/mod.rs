@@ -9,7 +9,7 @@ mod pairing;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use jiff::SignedDuration;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ pub struct Known<'a> {
     formats: HashSet<Format>,
     seen: HashSet<(Option<StatedBalance>, Option<StatedBalance>, Text)>,
     lines: BTreeMap<Date, Vec<KnownLine<'a>>>,
+    /// Whether the last statement of this file found no line on its days that it could share.
+    had_no_rivals: Cell<bool>,
 }
 
 #[derive(Debug)]
@@ -52,6 +54,13 @@ pub enum Stance {
     Keep,
 }
 
+/// Why a statement cannot be added to what is known.
+#[derive(Debug)]
+pub struct Contradiction {
+    pub day: Date,
+    pub cause: String,
+}
+
 #[derive(Debug, Default)]
 pub struct Change<'a> {
     /// Lines of the statement.
@@ -64,6 +73,7 @@ impl<'a> Known<'a> {
     /// Comes before the statements of each file, stored or new.
     pub fn next_file(&mut self) {
         self.editions.next_file();
+        self.had_no_rivals.set(false);
     }
 
     /// Takes a stored statement. Its lines are needed only if it shares a day with the new ones.
@@ -71,13 +81,13 @@ impl<'a> Known<'a> {
         self.keep(self.editions.classify(&cover), cover, lines);
     }
 
-    /// Takes a new statement. The error says why it cannot be added to what is known.
+    /// Takes a new statement. After an error, nothing has changed.
     pub fn add(
         &mut self,
         cover: Cover,
         lines: &'a [Line],
         stance: Stance,
-    ) -> Result<Change<'a>, String> {
+    ) -> Result<Change<'a>, Contradiction> {
         let edition = self.editions.classify(&cover);
         let unseen = !self.seen.contains(&(cover.opening, cover.closing, cover.number.clone()));
         let last = self.by_last_day.last().map(|(_, at)| &self.editions.covers()[*at]);
@@ -85,16 +95,44 @@ impl<'a> Known<'a> {
             let one_format = self.formats.iter().all(|format| *format == cover.format);
             unseen && one_format && cover.continues(last) && cover.first_on >= last.last_on
         });
-        let change = match edition {
+        let is_next_page = self.had_no_rivals.take()
+            && unseen
+            && self.editions.covers().last().is_some_and(|page| {
+                cover.continues(page)
+                    && (cover.first_on, cover.last_on) == (page.first_on, page.last_on)
+            });
+        self.had_no_rivals.set(is_next_page);
+        let mut change = match edition {
             Edition::Spent => Change::default(),
             Edition::Reissue(old) => self.reissue(&cover, lines, old, stance)?,
-            Edition::First if follows_on => {
+            Edition::First if follows_on || is_next_page => {
                 Change { added: lines.iter().collect(), dropped: Vec::new() }
             }
             Edition::First => self.compare(&cover, lines, unseen, stance)?,
         };
+        if edition == Edition::First && cover.has_balances() && !is_next_page {
+            for day in [cover.first_on, cover.last_on] {
+                if self.has_the_whole_day(day, &change.added) {
+                    change.added.retain(|line| line.booked_on != day);
+                }
+            }
+        }
         self.keep(edition, cover, change.added.iter().copied());
         Ok(change)
+    }
+
+    /// Balances cannot show that two statements share a day that nets to nothing, as every day of
+    /// a swept account does. The very same lines, with references, do.
+    fn has_the_whole_day(&self, day: Date, added: &[&Line]) -> bool {
+        let of_the_day = || added.iter().filter(|line| line.booked_on == day);
+        let known = self.lines.get(&day).map_or(&[][..], Vec::as_slice);
+        known.len() == of_the_day().count()
+            && of_the_day().map(|line| i128::from(line.amount_minor)).sum::<i128>() == 0
+            && of_the_day().any(|line| !line.reference.is_empty())
+            && known
+                .iter()
+                .zip(of_the_day())
+                .all(|(old, new)| !old.is_dropped.get() && old.line.says_the_same(new))
     }
 
     fn keep(&mut self, edition: Edition, cover: Cover, lines: impl IntoIterator<Item = &'a Line>) {
@@ -144,7 +182,9 @@ impl<'a> Known<'a> {
                 let holder = self.holder(old);
                 !old.is_dropped.get() && !disjoint.contains(&holder) && !is_page(holder)
             });
-        pair(lines, rivals.collect(), |old| covers[self.holder(old)].format != cover.format)
+        pair((lines, cover.format), rivals.collect(), |old| {
+            covers[self.holder(old)].format != cover.format
+        })
     }
 
     fn compare(
@@ -153,7 +193,7 @@ impl<'a> Known<'a> {
         lines: &'a [Line],
         unseen: bool,
         stance: Stance,
-    ) -> Result<Change<'a>, String> {
+    ) -> Result<Change<'a>, Contradiction> {
         let (covers, near) = (self.editions.covers(), self.near(cover));
         let pair_apart_from = |disjoint| {
             self.pair_apart_from((cover, lines), (cover.first_on, cover.last_on), disjoint)
@@ -171,6 +211,7 @@ impl<'a> Known<'a> {
         if neither_contains_the_other || is_next_in_its_file {
             pairing = pair_apart_from(&perhaps);
         }
+        self.had_no_rivals.set(pairing.found.is_empty() && pairing.absent.is_empty());
         self.settle(cover, &near, pairing, Vec::new(), stance)
     }
 
@@ -181,7 +222,7 @@ impl<'a> Known<'a> {
         lines: &'a [Line],
         old: usize,
         stance: Stance,
-    ) -> Result<Change<'a>, String> {
+    ) -> Result<Change<'a>, Contradiction> {
         let earlier = &self.editions.covers()[old];
         let (first_on, last_on) =
             (cover.first_on.min(earlier.first_on), cover.last_on.max(earlier.last_on));
@@ -194,15 +235,24 @@ impl<'a> Known<'a> {
         let mut replaced: Vec<_> =
             pairing.absent.extract_if(.., |known| self.holder(known) == old).collect();
         let says_it_is_later = cover.is_correction || cover.issued_at > earlier.issued_at;
+        let ids = |line: &'a Line| {
+            [&line.reference, &line.bank_reference].into_iter().filter(|id| !id.is_empty())
+        };
+        let old_ids: HashSet<_> = replaced.iter().flat_map(|old| ids(old.line)).collect();
+        // A bank may give all the statements of a day one number.
+        let may_be_another = first_on == last_on
+            && pairing.found.is_empty()
+            && !pairing.new.iter().flat_map(|line| ids(line)).any(|id| old_ids.contains(id));
         if stance == Stance::Refuse
-            && pairing.new.is_empty()
             && !replaced.is_empty()
             && !says_it_is_later
+            && (pairing.new.is_empty() || may_be_another)
         {
-            return Err(format!(
-                "it is statement {} with fewer lines than the one imported, and nothing shows which is the later",
+            let cause = format!(
+                "it has the number of statement {} but lacks lines of it, and nothing shows that it is the later",
                 cover.number
-            ));
+            );
+            return Err(Contradiction { day: replaced[0].line.booked_on, cause });
         }
         let is_changed = |(new, known): &mut (&Line, &KnownLine<'_>)| {
             stance != Stance::Keep && self.holder(known) == old && !new.says_the_same(known.line)
@@ -222,13 +272,16 @@ impl<'a> Known<'a> {
         pairing: Pairing<'k, 'a>,
         mut replaced: Vec<&'k KnownLine<'a>>,
         stance: Stance,
-    ) -> Result<Change<'a>, String> {
+    ) -> Result<Change<'a>, Contradiction> {
         let covers = self.editions.covers();
         let contradicted = pairing.contradicted(cover, |old| &covers[self.holder(old)]);
         match stance {
             Stance::Refuse => {
                 if let Some(day) = contradicted.first().map(|old| old.line.booked_on) {
-                    return Err(format!("it lacks or changes a line already imported for {day}"));
+                    return Err(Contradiction {
+                        day,
+                        cause: format!("it lacks or changes a line already imported for {day}"),
+                    });
                 }
                 for old in
                     near.iter().map(|at| &covers[*at]).filter(|old| old.format != cover.format)
@@ -237,9 +290,10 @@ impl<'a> Known<'a> {
                         pairing.new.iter().find(|line| old.has_the_last_word_on(line.booked_on))
                     {
                         let (at, day, format) = (line.file_line, line.booked_on, old.format);
-                        return Err(format!(
+                        let cause = format!(
                             "line {at} is not in the {format} file already imported for {day}"
-                        ));
+                        );
+                        return Err(Contradiction { day, cause });
                     }
                 }
             }
@@ -259,17 +313,32 @@ impl<'a> Known<'a> {
         near: &[usize],
         follows: fn(&Cover, &Cover) -> bool,
     ) -> HashSet<usize> {
-        let mut chained = HashSet::default();
+        let (covers, mut chained) = (self.editions.covers(), HashSet::default());
+        let amount = |balance: Option<StatedBalance>| balance.map(|balance| balance.amount_minor);
         for backward in [true, false] {
+            let mut by_balance: HashMap<_, Vec<usize>> = HashMap::default();
+            for &at in near {
+                by_balance
+                    .entry(amount(if backward { covers[at].closing } else { covers[at].opening }))
+                    .or_default()
+                    .push(at);
+            }
             let mut ends = vec![cover];
             while let Some(end) = ends.pop() {
-                for &at in near {
-                    let other = &self.editions.covers()[at];
-                    let adjoins = if backward { follows(end, other) } else { follows(other, end) };
-                    if adjoins && chained.insert(at) {
-                        ends.push(other);
-                    }
-                }
+                let Some(rivals) =
+                    by_balance.get_mut(&amount(if backward { end.opening } else { end.closing }))
+                else {
+                    continue;
+                };
+                let adjoins = |at: &mut usize| {
+                    if backward { follows(end, &covers[*at]) } else { follows(&covers[*at], end) }
+                };
+                ends.extend(
+                    rivals
+                        .extract_if(.., adjoins)
+                        .filter(|at| chained.insert(*at))
+                        .map(|at| &covers[at]),
+                );
             }
         }
         chained

@@ -5,18 +5,21 @@ use jiff::civil::Date;
 use smallvec::SmallVec;
 
 use super::{Cover, KnownLine};
-use crate::reference::{comparable, letters_and_digits};
-use crate::statement::Line;
+use crate::reference::{comparable, identifies, letters_and_digits};
+use crate::statement::{Format, Line};
 use crate::text::Text;
 
 /// The fields by which lines of one day and amount are told apart, weightiest first. `None` is
 /// unknown, and agrees with anything.
 type Traits = [Option<Text>; 4];
 
-fn traits(line: &Line) -> Traits {
+/// A notification is sent for one booking, so there the bank's id does tell twins apart.
+fn traits(line: &Line, format: Format) -> Traits {
     let words = |text: &str| Some(letters_and_digits(text)).filter(|words| !words.is_empty());
     let (reference, counterparty) = (comparable(&line.reference), words(&line.counterparty));
-    [reference, counterparty, comparable(&line.bank_reference), words(&line.description)]
+    let id = comparable(&line.bank_reference);
+    let reference = if format == Format::Camt054 { id.clone().or(reference) } else { reference };
+    [reference, counterparty, id, words(&line.description)]
 }
 
 /// How one round of pairing treats a trait.
@@ -108,6 +111,10 @@ impl<'k, 'a> Pairing<'k, 'a> {
                 || cover.wholly_covers(day) && (overlaps || renamed || cover.has_balances())
                 || cover.has_the_last_word_on(day) && holder.format != cover.format
                 || overlaps && restated
+                || renamed
+                    && old.line.reference.contains(|letter: char| letter.is_ascii_digit())
+                    && identifies(&old.line.reference)
+                    && cover.format != Format::Camt054
         };
         absent.filter(contradicts).collect()
     }
@@ -115,7 +122,7 @@ impl<'k, 'a> Pairing<'k, 'a> {
 
 /// Pairs a statement's lines with known ones of the same day and amount, one to one.
 pub(super) fn pair<'k, 'a>(
-    lines: &'a [Line],
+    (lines, format): (&'a [Line], Format),
     mut known: Vec<&'k KnownLine<'a>>,
     in_other_format: impl Fn(&KnownLine<'_>) -> bool,
 ) -> Pairing<'k, 'a> {
@@ -130,8 +137,9 @@ pub(super) fn pair<'k, 'a>(
     let mut found: Vec<_> = run.take_while(|(new, old)| old.line.says_the_same(new)).collect();
     known.drain(start..start + found.len());
 
-    let mut new: Vec<_> = lines[found.len()..].iter().map(|line| (line, traits(line))).collect();
-    let mut old: Vec<_> = known.into_iter().map(|old| (old, traits(old.line))).collect();
+    let mut new: Vec<_> =
+        lines[found.len()..].iter().map(|line| (line, traits(line, format))).collect();
+    let mut old: Vec<_> = known.into_iter().map(|old| (old, traits(old.line, format))).collect();
     let mut round = |demands: [Demand; 4], eligible: &dyn Fn(&KnownLine<'_>) -> bool| {
         if new.is_empty() {
             return;

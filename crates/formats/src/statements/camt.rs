@@ -52,9 +52,10 @@ struct Draft {
     /// With each one's type, line and currency.
     balances: Vec<(Text, u64, Currency, StatedBalance)>,
     lines: Vec<Line>,
-    /// That of the first booked line, and the first line that has another.
-    line_currencies: (Option<Currency>, Option<(u64, Currency)>),
-    unbooked: BTreeMap<Currency, Vec<(Status, Line)>>,
+    /// That of `lines`.
+    line_currency: Option<Currency>,
+    /// The lines that are not booked, or are in another currency.
+    others: BTreeMap<Currency, Vec<(Status, Line)>>,
     /// The summary's counts and sums: their paths, lines and texts.
     summary: Vec<(Text, u64, Text)>,
     /// The count and the sum of credits, then of debits, booked or not.
@@ -86,6 +87,9 @@ pub(super) fn read(xml: &str) -> Result<BankFile, Malformed> {
             }
             "/Ntry" => draft.finish_entry(element.line, (format, &message)),
             "/Bal" => draft.finish_balance(element.line),
+            _ if path.ends_with("/Ntry") => {
+                Err("the entry stands where no camt has one; export the statement again".into())
+            }
             _ => draft.note(path, &element),
         };
         faults.note(element.line, step);
@@ -158,14 +162,13 @@ impl Draft {
         let made_on = made_on.map(|instant| jiff::tz::Offset::UTC.to_datetime(instant).date());
         let line = entry.into_line(line, (currency, amount_minor), made_on)?;
         if status != Status::Booked {
-            self.unbooked.entry(currency).or_default().push((status, line));
+            self.others.entry(currency).or_default().push((status, line));
             return Ok(());
         }
-        let (first, stray) = &mut self.line_currencies;
-        if *first.get_or_insert(currency) != currency {
-            stray.get_or_insert((line.file_line, currency));
+        match *self.line_currency.get_or_insert(currency) == currency {
+            true => self.lines.push(line),
+            false => self.others.entry(currency).or_default().push((status, line)),
         }
-        self.lines.push(line);
         Ok(())
     }
 
@@ -175,14 +178,24 @@ impl Draft {
         };
         let (opening, closing) = (balance("OPBD").or(balance("PRCD")), balance("CLBD"));
         let stated = opening.or(closing).map(|(_, currency, _)| currency);
-        let (of_lines, stray) = self.line_currencies;
-        let of_unbooked = self.unbooked.keys().next().copied();
-        let Some(currency) = stated.or(of_lines).or(self.currency).or(of_unbooked) else { return };
-
-        let first = self.lines.first().map(|line| line.file_line).zip(of_lines);
-        let mut currencies =
-            [first, stray, closing.map(|(line, other, _)| (line, other))].into_iter().flatten();
-        if let Some((line, other)) = currencies.find(|(_, other)| *other != currency) {
+        let of_others = self.others.keys().next().copied();
+        let Some(currency) = stated.or(self.line_currency).or(self.currency).or(of_others) else {
+            return;
+        };
+        if let Some(other) = self.line_currency.filter(|other| *other != currency) {
+            self.others
+                .entry(other)
+                .or_default()
+                .extend(self.lines.drain(..).map(|line| (Status::Booked, line)));
+        }
+        let strays = self.others.iter().filter_map(|(other, lines)| {
+            Some((lines.iter().find(|(status, _)| *status == Status::Booked)?.1.file_line, *other))
+        });
+        let mut currencies = strays.chain(closing.map(|(line, other, _)| (line, other)));
+        // Without balances, an account may hold several currencies.
+        if let Some((line, other)) =
+            currencies.find(|(_, other)| *other != currency && stated.is_some())
+        {
             file.fail_control(
                 line,
                 format!("this amount is in {other}, but its statement is in {currency}"),
@@ -210,7 +223,7 @@ impl Draft {
             ..empty.clone()
         };
         file.add(closing.map_or(line, |(line, ..)| line), booked);
-        for (currency, lines) in self.unbooked {
+        for (currency, lines) in self.others {
             file.add_unbooked(&Statement { currency, ..empty.clone() }, lines);
         }
     }

@@ -202,6 +202,10 @@ impl Transaction {
             "Refs/AcctSvcrRef" => &mut self.bank_reference,
             "Refs/MndtId" => &mut self.mandate_id,
             "Refs/ChqNb" => &mut self.check_number,
+            // A payment of several invoices.
+            "RmtInf/Strd/CdtrRefInf/Ref" if !self.creditor_reference.is_empty() => {
+                return append(&mut self.remittance, &one_line(text));
+            }
             "RmtInf/Strd/CdtrRefInf/Ref" | "RmtInf/Strd/CdtrRefInf/CdtrRef" => {
                 &mut self.creditor_reference
             }

@@ -17,6 +17,7 @@ use oncebook_core::controls::{ControlTotals, Tally};
 use oncebook_core::reference::identifies;
 use oncebook_core::statement::{Format, Line, Statement, Status};
 use oncebook_core::text::{Text, quoted};
+use sha2::{Digest, Sha256};
 
 pub use self::pain002::PaymentStatuses;
 use crate::fault::Cause;
@@ -50,6 +51,8 @@ pub struct BankFile {
     /// Why its lines would not be a true record, if they would not.
     pub not_importable: Option<String>,
     pub statuses: Option<PaymentStatuses>,
+    /// The SHA-256 of each file that was unpacked.
+    pub unpacked: Vec<[u8; 32]>,
     /// The format's own hash total, which takes the place of that of the references.
     own_hash: Option<u64>,
 }
@@ -66,10 +69,16 @@ pub fn read(bytes: &[u8], options: &ReadOptions) -> Result<BankFile, Malformed> 
     let (mut whole, mut lines) = (None::<BankFile>, 0);
     for member in Input::Borrowed(bytes).members()? {
         let name = Text::from(&member.name);
+        let hash = if let Input::Unpacked(bytes) = &member.input {
+            Some(Sha256::digest(bytes).into())
+        } else {
+            None
+        };
         let mut file = read_member(member, options).map_err(|malformed| malformed.within(&name))?;
+        file.unpacked.extend::<Option<[u8; 32]>>(hash);
         lines += file.lines().count();
         if lines > MAX_LINES {
-            return Err(Malformed::whole_file(too_many_lines().0));
+            return Err(too_many_lines(MAX_LINES));
         }
         if let Some(line) =
             file.lines().find(|line| line.texts().iter().any(|text| text.len() > MAX_TEXT_BYTES))
@@ -142,6 +151,7 @@ impl BankFile {
             has_controls: false,
             not_importable: None,
             statuses: None,
+            unpacked: Vec::new(),
             own_hash: None,
         }
     }
@@ -151,6 +161,7 @@ impl BankFile {
             self.format = next.format;
         }
         self.statements.extend(next.statements);
+        self.unpacked.extend(next.unpacked);
         self.left_out += next.left_out;
         self.has_controls |= next.has_controls;
         self.failed_controls.extend(next.failed_controls);
@@ -213,8 +224,8 @@ impl BankFile {
     }
 }
 
-fn too_many_lines() -> Cause {
-    format!("has over {MAX_LINES} lines; export a shorter period").into()
+fn too_many_lines(limit: usize) -> Malformed {
+    Malformed::whole_file(format!("has over {limit} lines; export a shorter period"))
 }
 
 /// The first of `candidates` that is no placeholder.

@@ -87,13 +87,18 @@ fn tagged(line: &str) -> Option<(&str, &str)> {
 pub(super) fn fields(text: &str) -> impl Iterator<Item = Field<'_>> {
     let mut lines =
         numbered_lines(text).map(|(number, line)| (number, line, tagged(line))).peekable();
-    let mut among_lines = false;
+    let (mut among_lines, mut has_balances) = (false, false);
+    // A statement's lines end at its closing balance, but a report's may run into the next report.
+    let has_seconds = |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).count() == 2;
     std::iter::from_fn(move || {
         let (line, (tag, first)) = lines.find_map(|(number, _, tagged)| Some((number, tagged?)))?;
+        has_balances |= tag.starts_with("60");
         among_lines = tag == "61" || among_lines && matches!(tag, "86" | "NS");
         let mut continued = SmallVec::new();
         while let Some((_, line, _)) = lines.next_if(|(.., tagged)| {
-            tagged.is_none_or(|(tag, _)| among_lines && MINUTE_LIKE.contains(&tag))
+            tagged.is_none_or(|(tag, rest)| {
+                among_lines && MINUTE_LIKE.contains(&tag) && (has_balances || has_seconds(rest))
+            })
         }) {
             // An interim report can end with a line, and then only this mark tells.
             let ends_message = line
@@ -227,7 +232,8 @@ pub(super) fn movement<'a>(
             false => (value_on, rest.trim_start()),
         };
         // The reversal of a credit takes money out.
-        let marks = [("RC", true), ("RD", false), ("C", false), ("D", true)];
+        let marks =
+            [("RC", true), ("RD", false), ("C", false), ("D", true), ("EC", false), ("ED", true)];
         let is_reversal = rest.starts_with('R');
         let (rest, is_out) =
             marks.iter().find_map(|(mark, is_out)| Some((rest.strip_prefix(mark)?, *is_out)))?;

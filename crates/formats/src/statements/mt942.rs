@@ -1,6 +1,6 @@
 //! SWIFT MT942 interim reports: the lines of an MT940, with counts and sums in place of balances.
 
-use oncebook_core::statement::{Format, Statement};
+use oncebook_core::statement::{Format, Statement, Status};
 use oncebook_core::text::quoted;
 
 use super::BankFile;
@@ -19,6 +19,7 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
     let (mut file, mut faults) = (BankFile::new(Format::Mt942), Malformed::default());
     let (mut fields, mut account, mut number, mut is_open) =
         (fields(text).peekable(), "", "", false);
+    let mut expected = Vec::new();
     while let Some(field) = fields.next() {
         let step = match (field.tag, file.statements.last_mut().filter(|_| is_open)) {
             ("25" | "25P", _) => {
@@ -39,9 +40,20 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
                     },
                 )
             }
-            ("61", Some(report)) => {
-                movement(&field, &mut fields, report.currency).map(|line| report.lines.push(line))
+            ("34F", Some(report)) if !report.lines.is_empty() => {
+                Err("a report starts here that names no account (:25:); export it again".into())
             }
+            ("61", Some(report)) => movement(&field, &mut fields, report.currency).map(|line| {
+                // EC and ED mark what the bank only expects.
+                match field
+                    .first
+                    .trim_start_matches(|letter: char| !letter.is_ascii_alphabetic())
+                    .starts_with('E')
+                {
+                    true => expected.push(report.beside(Status::Pending, vec![line])),
+                    false => report.lines.push(line),
+                }
+            }),
             ("90C" | "90D", Some(_)) => {
                 check_summary(&mut file, field.line, field.first.trim(), field.tag == "90D")
             }
@@ -55,6 +67,7 @@ pub(super) fn read(text: &str) -> Result<BankFile, Malformed> {
         };
         faults.note(field.line, step);
     }
+    file.statements.extend(expected);
     faults.or(file)
 }
 
@@ -72,12 +85,14 @@ fn check_summary(
     let (count, sum) = stated.ok_or_else(|| {
         format!("{} is not a summary like 3{currency}12,50; export the report again", quoted(text))
     })?;
-    let side = lines.iter().filter(|line| (line.amount_minor < 0) == is_of_debits);
-    let (found, total) = (
-        side.clone().count() as i128,
-        currency.amount(side.map(|line| i128::from(line.amount_minor).abs()).sum::<i128>()),
-    );
-    file.control(line, "count", count, found);
+    let side =
+        lines.iter().filter(|line| line.amount_minor.signum() == if is_of_debits { -1 } else { 1 });
+    let total =
+        currency.amount(side.clone().map(|line| i128::from(line.amount_minor).abs()).sum::<i128>());
+    // A line of no amount may be counted on either side.
+    let (found, zeros) =
+        (side.count() as i128, lines.iter().filter(|line| line.amount_minor == 0).count() as i128);
+    file.control(line, "count", count, count.clamp(found, found + zeros));
     file.control(line, "sum", sum, total);
     Ok(())
 }

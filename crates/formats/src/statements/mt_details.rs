@@ -74,7 +74,9 @@ pub(super) fn charges(text: &str, currency: Currency) -> Option<Decimal> {
 fn german(text: &str, currency: Currency) -> Information {
     let (mut kind, mut account, mut extension) = ("", "", "");
     let (mut purpose, mut name) = (String::with_capacity(text.len()), Text::default());
-    let mut marks = memchr::memchr_iter(b'?', text.as_bytes()).peekable();
+    let is_numbered =
+        |mark: &usize| matches!(text.as_bytes()[mark + 1..], [b'0'..=b'9', b'0'..=b'9', ..]);
+    let mut marks = memchr::memchr_iter(b'?', text.as_bytes()).filter(is_numbered).peekable();
     while let Some(mark) = marks.next() {
         let subfield = &text[mark + 1..marks.peek().copied().unwrap_or(text.len())];
         let Some((number, value)) = subfield.split_at_checked(2) else { continue };

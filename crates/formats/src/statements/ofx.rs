@@ -81,6 +81,11 @@ pub(super) fn read(text: &str, options: &ReadOptions) -> Result<BankFile, Malfor
             )
         {
             match (&mut transaction, &mut draft, tag) {
+                _ if tag.eq_ignore_ascii_case("STMTTRN") => {
+                    return Err(Malformed::whole_file(
+                        "has tags in lower case, which OFX does not allow; export it again",
+                    ));
+                }
                 (_, _, "CORRECTACTION") => {
                     file.hinder("it corrects earlier transactions; export the whole period anew")
                 }

@@ -27,7 +27,13 @@ pub(super) fn read<'a>(
     mark: &Convention<DecimalMark>,
     has_thousandths: bool,
 ) -> Result<(Decimal, &'a str), Cause> {
+    if let Some(plain) = plain(cell).filter(|_| mark.settled != Some(DecimalMark::Comma)) {
+        mark.show(DecimalMark::Point);
+        return Ok((plain, ""));
+    }
     let unreadable = || unreadable(cell);
+    // In 12.- and 12,- the dash stands for no cents.
+    let cell = cell.strip_suffix(".-").or(cell.strip_suffix(",-")).unwrap_or(cell);
     let (number, negative, sign) = split(cell).ok_or_else(unreadable)?;
     if let Some((mantissa, exponent)) =
         number.bytes().any(|byte| byte > b'9').then(|| number.split_once(['E', 'e'])).flatten()
@@ -52,6 +58,18 @@ pub(super) fn read<'a>(
     };
     let amount = digits(number, mark).ok_or_else(unreadable)?;
     Ok((if negative { -amount } else { amount }, sign))
+}
+
+/// The commonest form: `-1234.50`.
+#[inline]
+fn plain(cell: &str) -> Option<Decimal> {
+    let size = cell.strip_prefix('-').unwrap_or(cell);
+    let [whole @ .., b'.', tenths, hundredths] = size.as_bytes() else { return None };
+    let mut digits =
+        whole.iter().chain([tenths, hundredths]).map(|byte| i64::from(byte.wrapping_sub(b'0')));
+    let cents = (whole.len() < 16)
+        .then(|| digits.try_fold(0, |cents, digit| (digit < 10).then_some(cents * 10 + digit)))??;
+    Some(Decimal::new(if size.len() < cell.len() { -cents } else { cents }.into(), 2))
 }
 
 pub(super) fn unreadable(cell: &str) -> Cause {

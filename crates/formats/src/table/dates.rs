@@ -1,5 +1,7 @@
 //! Dates as people spell them. A time after the date is dropped: the day is the one written.
 
+use std::cell::Cell;
+
 use jiff::civil::Date;
 use oncebook_core::calendar::check_date;
 use oncebook_core::text::quoted;
@@ -24,12 +26,61 @@ const MONTHS: [&str; 12] = [
     "dec dez déc dic",
 ];
 
-pub(super) fn read(cell: &str, order: &Convention<DateOrder>) -> Result<Date, Cause> {
+/// Watches dates such as 27/01/04: the first and the last part of the first one, and whether each has varied.
+#[derive(Debug, Default)]
+pub(super) struct ShortYears(Cell<Option<([i8; 2], [bool; 2])>>);
+
+impl ShortYears {
+    fn note(&self, ends: [i8; 2]) {
+        let (first, varied) = self.0.get().unwrap_or((ends, [false; 2]));
+        self.0.set(Some((first, [0, 1].map(|at| varied[at] || first[at] != ends[at]))));
+    }
+
+    /// A table seldom has one day of the month in several years.
+    pub fn may_come_first(&self) -> bool {
+        self.0.get().is_some_and(|(_, varied)| varied == [false, true])
+    }
+}
+
+#[inline]
+pub(super) fn read(
+    cell: &str,
+    order: &Convention<DateOrder>,
+    short_years: &ShortYears,
+) -> Result<Date, Cause> {
+    if let &[a, b, c, d, b'-', e, f, b'-', g, h] = cell.as_bytes() {
+        let [a, b, c, d, e, f, g, h] =
+            [a, b, c, d, e, f, g, h].map(|byte| i16::from(byte.wrapping_sub(b'0')));
+        if [a, b, c, d, e, f, g, h].iter().all(|digit| *digit < 10)
+            && let Ok(date) =
+                Date::new(a * 1000 + b * 100 + c * 10 + d, (e * 10 + f) as i8, (g * 10 + h) as i8)
+        {
+            return Ok(check_date(date)?);
+        }
+    }
+    read_any(cell, order, short_years)
+}
+
+fn read_any(
+    cell: &str,
+    order: &Convention<DateOrder>,
+    short_years: &ShortYears,
+) -> Result<Date, Cause> {
+    if cell.len() == 5 && cell.starts_with(['3', '4', '5']) && cell.parse::<u16>().is_ok() {
+        return Err(format!(
+            "{} may be a spreadsheet's number for a day; format the column as dates and save again",
+            quoted(cell)
+        )
+        .into());
+    }
     let unreadable = || Cause(format!("{} is not a date; write it as 2027-01-31", quoted(cell)));
     let (parts, dotted) = split(cell).ok_or_else(unreadable)?;
     let number = |part: &str| part.parse::<i8>().ok();
     let (year, month, day) = match parts {
-        [year, month, day] if year.len() == 4 && !is_word(year) => {
+        [year, month, day]
+            if (year.len() == 4 || order.settled == Some(DateOrder::YearFirst))
+                && !is_word(year) =>
+        {
             (year, month_number(month), number(day))
         }
         [month, day, year] if is_word(month) => (year, month_number(month), number(day)),
@@ -40,10 +91,13 @@ pub(super) fn read(cell: &str, order: &Convention<DateOrder>) -> Result<Date, Ca
                 year.len() == 4 || dotted || cell.contains('/') || order.settled.is_some();
             let both = number(first).zip(number(second)).filter(|_| year_is_last);
             let (first, second) = both.ok_or_else(unreadable)?;
+            if let Some(year) = number(year).filter(|_| year.len() == 2 && !dotted) {
+                short_years.note([first, year]);
+            }
             match which_is_the_day(first, second, dotted, order) {
                 Some(DateOrder::DayFirst) => (year, Some(second), Some(first)),
                 Some(DateOrder::MonthFirst) => (year, Some(first), Some(second)),
-                None => {
+                Some(DateOrder::YearFirst) | None => {
                     let remedy = "pass --date-order dmy or --date-order mdy";
                     return Err(format!(
                         "{} may have the day or the month first; {remedy}",
@@ -84,9 +138,6 @@ fn which_is_the_day(
 
 /// The three parts of a date, and whether a dot follows the first.
 fn split(cell: &str) -> Option<([&str; 3], bool)> {
-    if let [_, _, _, _, b'-', _, _, b'-', _, _] = cell.as_bytes() {
-        return Some(([&cell[..4], &cell[5..7], &cell[8..]], false));
-    }
     let digits = cell.bytes().take_while(u8::is_ascii_digit).count();
     if digits == 8 || digits == 14 {
         let timed = digits == 14 || is_time(&cell[8..]);
@@ -117,7 +168,7 @@ fn is_word(part: &str) -> bool {
     part.starts_with(char::is_alphabetic)
 }
 
-fn month_number(part: &str) -> Option<i8> {
+pub(super) fn month_number(part: &str) -> Option<i8> {
     if !is_word(part) {
         return part.parse().ok();
     }
@@ -134,7 +185,7 @@ mod tests {
     use super::*;
 
     fn unaided(cell: &str) -> Option<String> {
-        read(cell, &Convention::new(None)).ok().map(|day| day.to_string())
+        read(cell, &Convention::new(None), &ShortYears::default()).ok().map(|day| day.to_string())
     }
 
     #[test]

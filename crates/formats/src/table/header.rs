@@ -11,8 +11,21 @@ use super::source::{Layout, Source};
 use crate::{Columns, Malformed, ReadOptions};
 
 const MAX_ROWS_ABOVE_HEADER: usize = 100;
+const MAX_JOINED: usize = 32;
 /// Words that a header means the same without.
 const FILLERS: &str = "d da de del dell della des di do du en in l la le of the van utc";
+
+/// The headers that several kinds of table share.
+macro_rules! names {
+    (debit) => { "* debits soll debe dare debet debito" };
+    (credit) => { "* credits haben haber avere credito" };
+    (currency) => { "* ccy wahrung waehrung whrg devise monnaie monn moneda moeda moneta divisa munt valuta" };
+    (reference) => { "* ref referenz referenznummer referencia riferimento referentie" };
+    (amount) => { "* betrag montant importe importo bedrag valor montante" };
+    (description) => { "* memo narration text buchungstext beschreibung libelle concepto descripcion descricao descrizione omschrijving" };
+}
+
+pub(crate) use names;
 
 /// A kind of table.
 #[derive(Debug)]
@@ -141,13 +154,7 @@ impl Header {
     ) -> Self {
         let mut cells: Vec<String> = record.cells().map(String::from).collect();
         let is_in_file = !needs_no_header(shape, given);
-        if !is_in_file
-            && !given[shape.telling_column]
-                .into_iter()
-                .flatten()
-                .filter_map(|place| number(place))
-                .any(|at| looks_like_data(record.cell(at)))
-        {
+        if !is_in_file && !is_a_row(record, shape, given) {
             // It is a title or a header, or is split by the wrong separator.
             cells.clear();
         } else if is_in_file {
@@ -201,7 +208,7 @@ impl Header {
                         let fits = |at: &usize| {
                             aliases(name, others).any(|alias| headings[*at].is_numbered(&alias))
                         };
-                        (0..cells.len()).filter(fits).collect()
+                        (0..cells.len()).filter(fits).take(MAX_JOINED).collect()
                     }
                     None => {
                         aliases(name, others).find_map(|alias| find(&alias)).into_iter().collect()
@@ -250,7 +257,8 @@ impl Header {
     }
 
     fn refuse_twins(self, shape: &Shape) -> Result<Self, Malformed> {
-        let name = |cell: &String| Heading::new(cell).0[1].clone();
+        let names: Vec<Text> =
+            self.cells.iter().map(|cell| Heading::new(cell).0[1].clone()).collect();
         let single = self
             .places
             .iter()
@@ -259,9 +267,8 @@ impl Header {
         for (column, &place) in
             single.flat_map(|(column, places)| places.iter().map(move |place| (column, place)))
         {
-            let mut twins = (0..self.cells.len()).filter(|other| {
-                *other != place && name(&self.cells[*other]) == name(&self.cells[place])
-            });
+            let mut twins = (0..self.cells.len())
+                .filter(|other| *other != place && names[*other] == names[place]);
             if !self.chosen[column] && twins.next().is_some() {
                 let (twin, column) = (quoted(&self.cells[place]), shape.columns[column].0);
                 let cause = format!(
@@ -272,6 +279,12 @@ impl Header {
             }
         }
         Ok(self)
+    }
+
+    /// Where the first of these headers stands.
+    pub fn place_of(&self, names: &str) -> Option<usize> {
+        let headings: Vec<Heading> = self.cells.iter().map(|cell| Heading::new(cell)).collect();
+        names.split(' ').find_map(|name| headings.iter().position(|heading| heading.is(name)))
     }
 
     pub fn sheet(&self) -> Option<&str> {
@@ -294,11 +307,11 @@ impl Header {
 
     /// Where its columns are, in a form that finds them again.
     pub fn columns(&self, shape: &Shape) -> Columns {
+        let headings: Vec<Heading> = self.cells.iter().map(|cell| Heading::new(cell)).collect();
         let name = |place: &usize| -> Text {
             let cell = self.cells[*place].replace([',', '+', '=', '\n', '\r'], " ");
             let key = &Heading::new(&cell).0[0];
-            let is_unique =
-                self.cells.iter().filter(|other| Heading::new(other).is(key)).count() == 1;
+            let is_unique = headings.iter().filter(|other| other.is(key)).count() == 1;
             if is_unique && number(&cell).is_none() {
                 cell.into()
             } else {
@@ -353,6 +366,21 @@ fn needs_no_header(shape: &Shape, given: &Given<'_>) -> bool {
     let is_given = |column: &usize| given[*column].is_some_and(|places| !places.is_empty());
     given.iter().flatten().flat_map(|places| *places).all(|place| number(place).is_some())
         && shape.required.iter().any(|set| set.iter().all(is_given))
+}
+
+/// Whether a table without a header starts here: with its date, or with a figure where one belongs.
+fn is_a_row(record: Record<'_>, shape: &Shape, given: &Given<'_>) -> bool {
+    let cells = |column: &usize| {
+        given[*column]
+            .into_iter()
+            .flatten()
+            .filter_map(|place| number(place))
+            .map(|at| record.cell(at))
+    };
+    let is_a_figure = |cell: &str| !cell.contains(char::is_alphabetic) && looks_like_data(cell);
+    cells(&shape.telling_column).any(looks_like_data)
+        || cells(&shape.telling_column).all(str::is_empty)
+            && shape.required.iter().flat_map(|set| *set).flat_map(cells).any(is_a_figure)
 }
 
 /// A date or an account, however faulty, and no header.

@@ -84,7 +84,10 @@ impl<'a> JsonLines<'a> {
             match value.as_bytes() {
                 b"null" => cells.push(""),
                 [b'"', ..] => cells.push(&parse::<Name<'_>>(value.as_bytes())?.0),
-                [b'-' | b'0'..=b'9', ..] => cells.push_value(value),
+                // A data frame writes a column of whole numbers so if one is missing.
+                [b'-' | b'0'..=b'9', ..] => {
+                    cells.push_value(value.strip_suffix(".0").unwrap_or(value))
+                }
                 _ => cells.push(value),
             }
         }

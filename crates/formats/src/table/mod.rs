@@ -8,6 +8,7 @@ mod parquet;
 mod records;
 mod row;
 mod source;
+mod totals;
 mod workbook;
 
 use std::cell::Cell;
@@ -15,20 +16,16 @@ use std::ops::ControlFlow;
 
 use oncebook_core::decimal::Rounding;
 use oncebook_core::money::Currency;
-use oncebook_core::reference::plain_words;
 
 pub(crate) use self::amounts::fit;
-pub(crate) use self::header::{Header, Preset, Shape};
+pub(crate) use self::header::{Header, Preset, Shape, names};
 use self::records::{Cells, Record};
 pub(crate) use self::row::Row;
 use self::source::Layout;
 pub(crate) use self::source::{Opened, Source, TextFile};
+pub(crate) use self::totals::{TotalsRow, is_a_total};
 use crate::fault::Cause;
 use crate::{DateOrder, DecimalMark, Malformed, ReadOptions};
-
-/// The first word of a totals row, or how it ends.
-const TOTAL_LABELS: &str =
-    "total totals totale totali totaal totaux sum summe summen somme suma soma gesamt gesamtbetrag";
 
 #[derive(Debug)]
 pub(crate) struct Table<'a> {
@@ -49,19 +46,21 @@ struct Manner {
     rounding: Option<Rounding>,
     date_order: Convention<DateOrder>,
     decimal_mark: Convention<DecimalMark>,
-}
-
-/// The one row of a table that adds up the others.
-#[derive(Debug)]
-pub(crate) struct TotalsRow {
-    line: u64,
-    cells: Cells,
+    /// Whether a currency column may belong to another amount than the one that is read.
+    has_other_amounts: bool,
+    /// The last currency that a cell named, since most rows repeat it.
+    last_currency: Cell<Option<Currency>>,
+    /// A bit for each of the first 64 places that has had an amount without DR or CR, and with.
+    marked: Cell<[u64; 2]>,
+    short_years: dates::ShortYears,
 }
 
 enum Kind {
     Data,
     Totals,
-    /// An empty row, a repeated header, or a remark that stands alone.
+    /// Text that stands alone.
+    Remark,
+    /// An empty row, or the header again.
     Decoration,
 }
 
@@ -93,6 +92,14 @@ impl<'a> Table<'a> {
             rounding: options.round,
             date_order: Convention::new(options.date_order),
             decimal_mark: Convention::new(options.decimal_mark),
+            has_other_amounts: header.unused().iter().any(|name| {
+                ["mount", "etrag", "ontant", "mport", "edrag"]
+                    .iter()
+                    .any(|part| name.contains(part))
+            }),
+            last_currency: Cell::default(),
+            marked: Cell::default(),
+            short_years: dates::ShortYears::default(),
         };
         Ok(Self { source, shape, header, manner })
     }
@@ -117,45 +124,70 @@ impl<'a> Table<'a> {
         &mut self,
         mut pass: impl FnMut(&Self) -> Result<T, Malformed>,
     ) -> Result<T, Malformed> {
-        let first = pass(self);
+        let mut result = pass(self);
+        let order_is_stated = self.manner.date_order.settled.is_some();
         if self.manner.date_order.settle() | self.manner.decimal_mark.settle() {
-            drop(first);
-            return pass(self);
+            drop(result);
+            result = pass(self);
         }
-        first
+        let doubt = match &self.manner {
+            _ if result.is_err() || order_is_stated => return result,
+            manner if manner.date_order.shown_both_ways.get() => {
+                "has dates with the day first and dates with the month first; write them all as 2027-01-31"
+            }
+            manner if manner.short_years.may_come_first() => {
+                "has dates whose year may come first; pass --date-order dmy, mdy or ymd"
+            }
+            _ => return result,
+        };
+        Err(Malformed::whole_file(doubt))
     }
 
     /// Gives `on_row` each row that holds data, and gathers every fault, its own included.
     pub fn read(
         &self,
         mut on_row: impl FnMut(Row<'_>) -> Result<ControlFlow<()>, Cause>,
-    ) -> Result<Option<TotalsRow>, Malformed> {
-        let (mut faults, mut totals, mut totals_rows) = (Malformed::default(), None, 0);
+    ) -> Result<Vec<TotalsRow>, Malformed> {
+        const MAX_TOTALS_ROWS: usize = 100_000;
+        let (mut faults, mut totals) = (Malformed::default(), Vec::new());
+        let (mut has_data, mut remark_with_figures) = (false, None);
         self.source.scan(&self.header.layout, &mut |(line, record)| {
             if line < self.header.first_line {
                 return ControlFlow::Continue(());
             }
             let step = record.and_then(|record| {
                 match self.kind_of(record)? {
-                    Kind::Data => return on_row(Row::new(self, line, record)),
-                    Kind::Totals => {
-                        (totals, totals_rows) =
-                            (Some(TotalsRow { line, cells: Cells::of(record) }), totals_rows + 1)
+                    Kind::Data => {
+                        has_data = true;
+                        return on_row(Row::new(self, line, record));
                     }
-                    Kind::Decoration => {}
+                    Kind::Totals if totals.len() < MAX_TOTALS_ROWS => {
+                        totals.push(TotalsRow { line, cells: Cells::of(record) })
+                    }
+                    Kind::Totals => {
+                        return Err(format!(
+                            "the table has over {MAX_TOTALS_ROWS} totals; remove them"
+                        )
+                        .into());
+                    }
+                    Kind::Remark
+                        if record.cell(0).bytes().filter(u8::is_ascii_digit).count() > 8 =>
+                    {
+                        remark_with_figures = Some(line)
+                    }
+                    Kind::Remark | Kind::Decoration => {}
                 }
                 Ok(ControlFlow::Continue(()))
             });
             faults.note(line, step).unwrap_or(ControlFlow::Continue(()))
         })?;
-        // Several are subtotals, of rows that only their maker knows.
-        faults.or(totals.filter(|_| totals_rows == 1))
+        if let Some(line) = remark_with_figures.filter(|_| !has_data) {
+            faults.add(line, "no row has the header's cells; separate them as the header does");
+        }
+        faults.or(totals)
     }
 
-    pub fn row<'r>(&'r self, totals: &'r TotalsRow) -> Row<'r> {
-        Row::new(self, totals.line, totals.cells.record())
-    }
-
+    #[inline]
     fn kind_of(&self, record: Record<'_>) -> Result<Kind, Cause> {
         if record.spans_lines && record.cells().any(|cell| self.has_swallowed_a_row(cell)) {
             return Err("a quote is left open and swallows the rows below; close it".into());
@@ -169,7 +201,14 @@ impl<'a> Table<'a> {
         }
         let mut filled = record.cells().filter(|cell| !cell.is_empty());
         let Some(first) = filled.next() else { return Ok(Kind::Decoration) };
-        if (telling.is_empty() || telling == first) && is_a_total(first) {
+        let is_figure = |cell: &str| {
+            cell.chars().filter(|letter| letter.is_alphabetic()).count() <= 3
+                || cell.starts_with(|letter: char| letter.is_ascii_digit())
+        };
+        if (telling.is_empty() || telling == first)
+            && is_a_total(first)
+            && filled.clone().all(is_figure)
+        {
             return Ok(Kind::Totals);
         }
         let width = self.header.cells.len();
@@ -181,9 +220,13 @@ impl<'a> Table<'a> {
             && !first.starts_with(|letter: char| letter.is_ascii_digit())
             // A row with another separator is one cell, too.
             && (record.len() >= width && !first.contains(|letter: char| letter.is_ascii_digit())
-                || first.matches([',', ';', '\t', '|']).count() < (width - 1).min(3));
+                || first.matches([',', ';', '|']).count() < (width - 1).min(3) && !first.contains('\t'));
         let is_header = record.cells().take(width).eq(&self.header.cells);
-        Ok(if is_remark || is_header { Kind::Decoration } else { Kind::Data })
+        Ok(match (is_remark, is_header) {
+            (true, _) => Kind::Remark,
+            (_, true) => Kind::Decoration,
+            _ => Kind::Data,
+        })
     }
 
     /// Whether a cell that spans lines holds a row's worth of separators, and a date between them.
@@ -192,26 +235,18 @@ impl<'a> Table<'a> {
         let separator = char::from(separator);
         let is_date = |piece: &str| {
             [DateOrder::DayFirst, DateOrder::MonthFirst].iter().any(|order| {
-                dates::read(piece.trim_matches([' ', '"']), &Convention::new(Some(*order))).is_ok()
+                dates::read(
+                    piece.trim_matches([' ', '"']),
+                    &Convention::new(Some(*order)),
+                    &dates::ShortYears::default(),
+                )
+                .is_ok()
             })
         };
         cell.contains(['\n', '\r'])
             && cell.matches(separator).count() >= self.header.cells.len() - 1
             && cell.split([separator, '\n', '\r']).any(is_date)
     }
-}
-
-/// `Total`, `Summe Januar` and `Umsatztotal`, but not the account `total:cash`.
-fn is_a_total(label: &str) -> bool {
-    let words = plain_words(label);
-    let is_one = |word: &str| {
-        TOTAL_LABELS.split(' ').any(|total| word == total)
-            || word.ends_with("total")
-            || word.ends_with("summe")
-    };
-    words.len() <= 4
-        && !label.trim_end_matches(':').contains(':')
-        && words.iter().find(|word| *word != "grand").is_some_and(|first| is_one(first))
 }
 
 impl<T: Copy + PartialEq> Convention<T> {

@@ -180,6 +180,7 @@ impl Meaning {
             Self::Unsigned => row.push_value(unsigned),
             Self::Decimal(scale) => match u8::try_from(scale) {
                 Ok(scale @ ..=MAX_DECIMALS) => row.push_value(Decimal::new(number, scale)),
+                Ok(_) if number % 10 == 0 => Self::Decimal(scale - 1).push(row, number / 10, 0),
                 _ => row.push_value(format_args!("{number}e-{scale}")),
             },
             Self::Time(unit) => match number.checked_mul(unit).map(Timestamp::from_nanosecond) {

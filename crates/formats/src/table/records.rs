@@ -2,9 +2,11 @@
 
 use std::fmt::{Display, Write};
 use std::io::BufRead;
+use std::ops::ControlFlow;
 
 use csv_core::ReadRecordResult;
 
+use super::source::OnRecord;
 use crate::Malformed;
 use crate::fault::Cause;
 use crate::text::{LineCounter, NOT_TEXT};
@@ -14,6 +16,7 @@ pub(super) const MAX_CELLS: usize = 16_384;
 
 pub(super) struct Records<R> {
     input: R,
+    separator: u8,
     splitter: csv_core::Reader,
     lines: LineCounter,
     text: Vec<u8>,
@@ -24,6 +27,8 @@ pub(super) struct Records<R> {
 pub(super) struct Record<'a> {
     text: &'a str,
     ends: &'a [usize],
+    /// How many bytes stand between two cells of `text`.
+    gap: usize,
     /// Which cells the file holds as numbers. Text has none.
     numbers: &'a [bool],
     /// Whether a quote of delimited text runs over a line's end.
@@ -45,11 +50,56 @@ impl<R: BufRead> Records<R> {
     pub fn new(input: R, separator: u8) -> Self {
         let splitter = csv_core::ReaderBuilder::new().delimiter(separator).build();
         let (text, ends) = (vec![0; MAX_ROW_BYTES], vec![0; MAX_CELLS]);
-        Self { input, splitter, lines: LineCounter::default(), text, ends }
+        Self { input, separator, splitter, lines: LineCounter::default(), text, ends }
+    }
+
+    pub fn scan(&mut self, on_record: &mut OnRecord<'_>) -> Result<(), Malformed> {
+        while self.scan_plain_lines(on_record)?.is_continue()
+            && self.next()?.is_some_and(|record| on_record(record).is_continue())
+        {}
+        Ok(())
+    }
+
+    /// Takes the buffer's lines up to the first with a quote. They need no copy, and are most.
+    fn scan_plain_lines(
+        &mut self,
+        on_record: &mut OnRecord<'_>,
+    ) -> Result<ControlFlow<()>, Malformed> {
+        self.skip_empty_lines()?;
+        let buffer = self.input.fill_buf()?;
+        let plain = &buffer[..memchr::memchr(b'"', buffer).unwrap_or(buffer.len())];
+        let plain = &plain[..memchr::memrchr(b'\n', plain).map_or(0, |last| last + 1)];
+        let text = str::from_utf8(plain).unwrap_or_default();
+        let (first_line, mut lines, mut start, mut cells) = (self.lines.line(), 0, 0, 0);
+        for at in memchr::memchr3_iter(self.separator, b'\n', b'\r', text.as_bytes()) {
+            if at < start {
+                continue;
+            }
+            let Some(end) = self.ends.get_mut(cells) else { break };
+            (*end, cells) = (at - start, cells + 1);
+            if plain[at] == self.separator {
+                continue;
+            }
+            let record = Record {
+                text: &text[start..at],
+                ends: &self.ends[..cells],
+                gap: 1,
+                numbers: &[],
+                spans_lines: false,
+            };
+            if at > start && on_record((first_line + lines, Ok(record))).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+            (lines, start, cells) =
+                (lines + 1, at + 1 + usize::from(plain[at..].starts_with(b"\r\n")), 0);
+        }
+        self.lines.pass_whole_lines(lines);
+        self.input.consume(start);
+        Ok(ControlFlow::Continue(()))
     }
 
     /// The outer error means that reading cannot go on.
-    pub fn next(&mut self) -> Result<Option<Numbered<'_>>, Malformed> {
+    fn next(&mut self) -> Result<Option<Numbered<'_>>, Malformed> {
         self.skip_empty_lines()?;
         let line = self.lines.line();
         let (mut length, mut cells) = (0, 0);
@@ -76,7 +126,7 @@ impl<R: BufRead> Records<R> {
             .filter(|text| ends.iter().all(|end| text.is_char_boundary(*end)));
         Ok(Some((
             line,
-            text.map(|text| Record { text, ends, numbers: &[], spans_lines })
+            text.map(|text| Record { text, ends, gap: 0, numbers: &[], spans_lines })
                 .ok_or_else(|| NOT_TEXT.into()),
         )))
     }
@@ -103,7 +153,12 @@ pub(super) fn too_long(line: u64, remedy: &str) -> Malformed {
 
 impl Cells {
     pub(super) fn of(record: Record<'_>) -> Self {
-        Self { text: record.text.into(), ends: record.ends.into(), numbers: record.numbers.into() }
+        let mut cells = Self::default();
+        for (at, cell) in record.cells().enumerate() {
+            cells.text.push_str(cell);
+            cells.end_cell(record.is_number(at));
+        }
+        cells
     }
 
     pub(super) fn len(&self) -> usize {
@@ -145,7 +200,13 @@ impl Cells {
     }
 
     pub(super) fn record(&self) -> Record<'_> {
-        Record { text: &self.text, ends: &self.ends, numbers: &self.numbers, spans_lines: false }
+        Record {
+            text: &self.text,
+            ends: &self.ends,
+            gap: 0,
+            numbers: &self.numbers,
+            spans_lines: false,
+        }
     }
 
     pub(super) fn within_limits(&self, line: u64) -> Result<(), Malformed> {
@@ -167,10 +228,15 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn cell(self, at: usize) -> &'a str {
         let Some(end) = self.ends.get(at) else { return "" };
-        let raw = &self.text[if at == 0 { 0 } else { self.ends[at - 1] }..*end];
-        if let [b'#'..=b'<' | b'>'..=b'~', .., b'#'..=b'~'] = raw.as_bytes() {
-            return raw;
+        let raw = &self.text[if at == 0 { 0 } else { self.ends[at - 1] + self.gap }..*end];
+        match raw.as_bytes() {
+            [] | [b'#'..=b'<' | b'>'..=b'~', .., b'#'..=b'~'] => raw,
+            _ => Self::unpadded(raw),
         }
+    }
+
+    #[inline(never)]
+    fn unpadded(raw: &str) -> &str {
         let cell = raw.trim_matches(|letter: char| {
             letter.is_whitespace() || "\u{feff}\u{1a}".contains(letter)
         });
@@ -180,7 +246,7 @@ impl<'a> Record<'a> {
         opened.and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
     }
 
-    pub fn cells(self) -> impl Iterator<Item = &'a str> {
+    pub fn cells(self) -> impl Iterator<Item = &'a str> + Clone {
         (0..self.len()).map(move |at| self.cell(at))
     }
 }

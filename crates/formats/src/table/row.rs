@@ -88,7 +88,7 @@ impl<'a> Row<'a> {
     }
 
     pub fn date(self, column: usize) -> Result<Date, Cause> {
-        dates::read(self.required(column)?, &self.manner.date_order)
+        dates::read(self.required(column)?, &self.manner.date_order, &self.manner.short_years)
     }
 
     /// The sum of the column's cells. `None` if each is empty or a dash.
@@ -125,28 +125,6 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Compares a totals row with what the column may have been meant to add up to. `None` if it
-    /// gives no figure there.
-    pub fn check_total(
-        self,
-        (column, currency_column): (usize, usize),
-        sums: &[Decimal],
-        rows: u64,
-    ) -> Option<Result<(), String>> {
-        // A formula that was never calculated is saved as zero.
-        let (stated, _) = self
-            .money_if_any(column, currency_column)
-            .ok()?
-            .filter(|(stated, _)| !stated.is_zero())?;
-        let holds = stated == Decimal::new(rows.into(), 0)
-            || sums.iter().any(|sum| sum.abs() == stated.abs());
-        Some(
-            holds.then_some(()).ok_or_else(|| {
-                format!("the total is {stated}, but the rows add up to {}", sums[0])
-            }),
-        )
-    }
-
     /// The currency is the header's, else the row's, else the user's, else that of the amount's sign.
     fn money_at(self, place: usize, currency_column: usize) -> Result<Money, Cause> {
         let (manner, cell) = (self.manner, self.cell(place));
@@ -154,12 +132,14 @@ impl<'a> Row<'a> {
             manner.header_currencies.get(place).copied().flatten(),
             self.text(currency_column),
         ) {
-            (None, "") => manner.currency,
-            (None, code) => Some(
-                amounts::currency_of_sign(code)
-                    .map_or_else(|| code.parse::<CurrencyCode>()?.resolve(&manner.units), Ok)?,
-            ),
-            (named, _) => named,
+            (named, "") => named.or(manner.currency),
+            (None, code) => Some(self.currency(code)?),
+            (Some(named), code) if manner.has_other_amounts || self.currency(code)? == named => {
+                Some(named)
+            }
+            (Some(named), code) => {
+                return Err(format!("the header says {named} and the row says {}; pass --columns currency= if the header is right", quoted(code)).into());
+            }
         };
         let (amount, sign) = if self.record.is_number(place) {
             amounts::read(cell, &Convention::new(Some(DecimalMark::Point)), true)?
@@ -170,6 +150,7 @@ impl<'a> Row<'a> {
             ) && currency.is_some_and(|unit| unit.decimals() >= 3);
             amounts::read(cell, &manner.decimal_mark, has_thousandths)?
         };
+        let (amount, sign) = self.unmarked(place, amount, sign)?;
         let currency = match currency.or_else(|| amounts::currency_of_sign(sign)) {
             None if sign.is_empty() || sign == "$" && manner.unknown_currency.is_some() => {
                 manner.unknown_currency
@@ -184,7 +165,7 @@ impl<'a> Row<'a> {
             }
             None => {
                 return Err(format!(
-                    "the currency of {} is unclear; name it with --currency",
+                    "the currency of {} is unclear; name it with --currency, or if it looks garbled pass --encoding",
                     quoted(cell)
                 )
                 .into());
@@ -198,6 +179,37 @@ impl<'a> Row<'a> {
                 Err("rounding needs the currency; name it with --currency".into())
             }
             _ => Ok((amount, currency)),
+        }
+    }
+
+    #[inline]
+    fn currency(self, code: &str) -> Result<Currency, Cause> {
+        if let Some(last) = self.manner.last_currency.get().filter(|last| last.code.is(code)) {
+            return Ok(last);
+        }
+        let currency = amounts::currency_of_sign(code)
+            .map_or_else(|| code.parse::<CurrencyCode>()?.resolve(&self.manner.units), Ok)?;
+        self.manner.last_currency.set(Some(currency));
+        Ok(currency)
+    }
+
+    /// Takes DR after an amount for a minus. A column that marks only some leaves the others in doubt.
+    #[inline]
+    fn unmarked(
+        self,
+        place: usize,
+        amount: Decimal,
+        sign: &'a str,
+    ) -> Result<(Decimal, &'a str), Cause> {
+        let is_debit = sign.eq_ignore_ascii_case("dr");
+        let is_marked = (is_debit || sign.eq_ignore_ascii_case("cr")) && !amount.is_negative();
+        let mut seen = self.manner.marked.get();
+        seen[usize::from(is_marked)] |= u64::from(!amount.is_zero()) << (place % 64);
+        self.manner.marked.set(seen);
+        match (is_marked, (seen[0] & seen[1]) >> (place % 64) & 1) {
+            (_, 1) => Err("some amounts of the column have DR or CR and some have not; mark all, or use signs".into()),
+            (true, _) => Ok((if is_debit { -amount } else { amount }, "")),
+            _ => Ok((amount, sign)),
         }
     }
 

@@ -143,9 +143,7 @@ impl Source<'_> {
     ) -> Result<(), Malformed> {
         match (self, layout) {
             (Self::Delimited(file), Layout::Separator(separator)) => {
-                let mut records = Records::new(file.text()?, *separator);
-                while records.next()?.is_some_and(|record| on_record(record).is_continue()) {}
-                Ok(())
+                Records::new(file.text()?, *separator).scan(on_record)
             }
             (Self::Workbook(book), Layout::Sheet(sheet)) => guarded(|| book.scan(sheet, on_record)),
             (Self::JsonLines(file), _) => file.scan(on_record),

@@ -315,3 +315,27 @@ fn bai2_has_balances_only_if_its_lines_lead_from_one_to_the_other() {
     };
     assert_eq!([balances("100"), balances("50")], [Some(100), None]);
 }
+
+#[test]
+fn a_report_ends_where_the_next_begins() {
+    let file = read(
+        ":20:A\n:25:123\n:34F:EUR0,\n:61:270104C10,NTRFA\n:20:B\n:25:999\n:34F:USD0,\n:61:270104D0,NTRFB\n:61:270104EC5,NTRFC\n:90D:1USD0,\n",
+    );
+    assert_eq!(
+        (accounts(&file), &file.failed_controls),
+        (vec!["123 EUR".into(), "999 USD".into(), "999 USD".into()], &vec![])
+    );
+    assert_eq!(file.statements[2].status, Status::Pending);
+}
+
+#[test]
+fn a_line_keeps_its_currency_and_none_is_passed_over() {
+    let file = read(CAMT.replace("<Amt Ccy=\"EUR\">30.00", "<Amt Ccy=\"JPY\">30"));
+    let yen = file.statements.iter().find(|statement| statement.currency.code() == "JPY").unwrap();
+    assert!(yen.lines[0].amount_minor == -30 && !file.failed_controls.is_empty());
+    assert!(
+        faults(&CAMT.replace("<Ntry>", "<Wrap><Ntry>").replace("</Ntry>", "</Ntry></Wrap>"))
+            .contains("no camt has one")
+    );
+    assert!(faults(&OFX.replace("STMTTRN>", "stmttrn>")).contains("lower case"));
+}

@@ -121,7 +121,15 @@ fn a_running_balance_is_checked_in_whatever_order_the_bank_lists_its_rows() {
     assert_eq!(check("@4,5,105 @5,-2,103 @5,7,110"), "100 to 110");
     assert_eq!(check("@5,7,110 @5,-2, @4,5,105"), "100 to 110");
     assert_eq!(check("@4,5,105 @5,7,110 @5,1,111 @5,-2,103 @6,1,112"), "ok");
-    assert_eq!(check("@4,-5,105 @5,-2,107"), "ok");
+    assert_eq!(
+        check("@4,-5,95 @5,,101 @6,-1,100"),
+        "3: the running balance is 101.00, but the lines lead to 95.00"
+    );
+    assert_eq!(check("@3,,100 @4,-5,95"), "100 to 95");
+    assert!(
+        faults("date,amount (EUR),balance\n2027-01-04,-5,105\n2027-01-05,-2,107")
+            .contains("--debit-sign")
+    );
     assert_eq!(check("@4,5,900 @5,2,900"), "none");
     assert_eq!(
         check("@4,5,105 @5,-2,103 @6,7,111"),
@@ -137,7 +145,14 @@ fn a_totals_row_and_rows_of_balances_are_checked() {
         controls("date,amount\n@4,-5\n@5,9\nGrand total,3"),
         "4: the total is 3, but the rows add up to 4.00"
     );
-    assert_eq!(controls("date,amount\n@4,-5\nTotal,-5\n@5,9\nTotal,9"), "none");
+    assert_eq!(controls("date,amount\n@4,-5\nTotal,-5\n@5,9\nTotal,9"), "ok");
+    assert!(controls("date,amount\n@4,-5\nSubtotal,-5\n@5,9\nTotal,7").contains("the total is 7"));
+    assert!(controls("date,amount\n@4,-5\n@5,-6\nTotal,2.00").contains("the total is 2.00"));
+    assert_eq!(controls("date,amount\n@4,-5\n@5,9\nTotal debits,5"), "ok");
+    assert!(
+        controls("date,text,amount,balance\n@3,Opening balance,,100\n@4,,-5,15\n@5,,-5,10")
+            .contains("stated balance is 100")
+    );
     let with_closing = |closing| {
         controls(&format!(
             "date,text,amount\n@3,Opening balance,10\n@4,Fee,-1\n@4,Closing balance as of 4 Jan,{closing}"
@@ -145,7 +160,7 @@ fn a_totals_row_and_rows_of_balances_are_checked() {
     };
     assert_eq!(
         [with_closing(9), with_closing(8)],
-        ["ok", "4: the stated closing balance is 8, but the lines give 9.00"]
+        ["10 to 9", "4: the closing balance is 8.00, but the lines lead to 9.00"]
     );
 }
 
@@ -297,4 +312,72 @@ fn a_processors_report_gives_the_net_with_its_gross_and_its_fees() {
         failed_controls(stripe.replace("19.12", "19.21")),
         ["the gross of 20.00 less the fee of 0.88 is not the net of 19.21"]
     );
+}
+
+#[test]
+fn a_flag_is_found_under_any_header_and_after_an_amount() {
+    for table in [
+        "date,amount,Indicator\n@,9,D\n@,5,C\n@,0,",
+        "date,amount,Art\n@,9,Lastschrift\n@,5,Gutschrift\n@,0,",
+        "date,amount,Sign\n@,9,-\n@,5,+\n@,0,",
+        "date,amount,Account Dr/Cr\n@,9,DR\n@,5,CR\n@,0,",
+        "date,amount\n@,9.00 DR\n@,5.00 CR\n@,0",
+        "date;amount\n@;-9.-\n@;5,-\n@;0",
+    ] {
+        assert_eq!(amounts(table, None), Some(vec![-9, 5, 0]), "{table}");
+    }
+    assert_eq!(amounts("date,amount\n@,9.00\n@,5.00 CR", None), None);
+    assert_eq!(amounts("date,amount,note\n@,9,-\n@,5,-", None), Some(vec![9, 5]));
+}
+
+#[test]
+fn no_row_is_taken_for_a_total_or_a_title_unless_it_is_one() {
+    assert_eq!(amounts("date,text,amount\n@,A,-5\n,Total Wine,-6", None), None);
+    assert_eq!(
+        amounts("date,text,amount\n@,A,-5\n@,B,-6\n@,Total,-11\n@,New balance,89", None),
+        Some(vec![-5, -6])
+    );
+    assert_eq!(
+        amounts("date,text,amount\n@,A,-5\n@,B,-6\n@,TOTAL,-60", None),
+        Some(vec![-5, -6, -60])
+    );
+    assert_eq!(amounts("date,text,amount,currency\nJan 4 2027\tShop\t-5.00", None), None);
+    assert!(
+        read_with(
+            ",Shop,-9.00\n2027-01-04,Shop,1",
+            r#"{"currency": "EUR", "columns": "date=1,amount=3"}"#
+        )
+        .unwrap_err()
+        .starts_with("f:1: ")
+    );
+}
+
+#[test]
+fn what_a_cell_leaves_in_doubt_stops_the_reading() {
+    let dated = |dates: [&str; 2]| format!("date,amount (EUR)\n{},1\n{},1", dates[0], dates[1]);
+    assert!(faults(&dated(["27/01/04", "27/01/05"])).contains("ymd"));
+    assert_eq!(
+        lines(&read_with(dated(["27/01/04", "27/01/05"]), r#"{"date_order": "ymd"}"#).unwrap())[1],
+        "2027-01-05|100||||"
+    );
+    assert!(faults(&dated(["13/04/2027", "04/13/2027"])).contains("the day first and"));
+    assert!(faults("date,amount (EUR),currency\n2027-01-04,1,USD").contains("the header says EUR"));
+    assert_eq!(
+        amounts(
+            "date,amount,status\n@,1,Payment failed\n@,2,Not completed\n@,3,On hold\n@,4,Gebucht",
+            None
+        ),
+        Some(vec![4])
+    );
+    assert_eq!(amounts("date,amount,status\n@,1,Mystery", None), None);
+    assert_eq!(amounts("date,amount,net,VAT\n@,-120,-100,-20", None), Some(vec![-120]));
+}
+
+#[test]
+fn a_lone_pound_sign_is_read_in_windows_1252() {
+    let bytes: Vec<u8> = format!("date,amount\n{}", "2027-01-04,£5.00\n".repeat(500))
+        .chars()
+        .map(|letter| letter as u8)
+        .collect();
+    assert_eq!(accounts(&read(bytes)), [" GBP"]);
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::arrival::replace;
-use super::plan::{Change, Plan};
+use super::plan::{Change, File, Part, Plan};
 use super::publish::LineChanges;
 use super::reading::{Record, Terms};
 use super::{IMPORT_LIFECYCLE, ImportState, version_of};
@@ -43,7 +43,7 @@ pub struct WithdrawImport {
 }
 
 /// Read a source's stored files again, with today's parser and profiles. Lines that come out
-/// differently get revisions. It needs approval if any would be withdrawn.
+/// differently get revisions. It needs approval if any would be withdrawn, or if the file was released.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reparse {
@@ -121,8 +121,8 @@ impl Command for ReleaseImport {
 
         let position = advance(commit, by, (&record, "released"), &self.reason, &plan.changes())?;
         let reading_id = record.read_as(&reading, Some(position)).store(commit)?;
-        replaces.map(|old| replace(commit, by.actor, old, record.id)).transpose()?;
-        plan.publish(commit, by.actor, Some(reading_id))
+        replaces.map(|old| replace(commit, by, old, record.id)).transpose()?;
+        plan.publish(commit, by, Some(reading_id))
     }
 
     fn effect(changes: &LineChanges) -> Json {
@@ -156,7 +156,7 @@ impl Command for WithdrawImport {
         )?;
         advance(commit, by, (&record, "withdrawn"), &self.reason, &plan.changes())?;
         Record { turn: None, ..record }.store(commit)?;
-        plan.publish(commit, by.actor, None)
+        plan.publish(commit, by, None)
     }
 
     fn effect(changes: &LineChanges) -> Json {
@@ -212,8 +212,13 @@ impl Reparse {
     }
 
     fn publish(commit: &mut Commit<'_>, by: Authority<'_>, plan: &Plan<'_>) -> Result<LineChanges> {
-        by.check_approved(plan.withdrawals() > 0, "a reparse that withdraws lines")?;
-        plan.publish(commit, by.actor, None)
+        by.check_approved(plan.vanishing() > 0, "a reparse that withdraws lines")?;
+        let was_released = |file: &File<'_>| matches!(&file.part, Part::Reread(record, _) if record.terms.stance != Stance::Refuse);
+        by.check_approved(
+            plan.files.iter().any(was_released),
+            "reading a released file in another way",
+        )?;
+        plan.publish(commit, by, None)
     }
 }
 

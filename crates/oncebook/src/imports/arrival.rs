@@ -209,26 +209,19 @@ impl Arrival<'_> {
             .transpose()?;
         let mut reasons = reading.file.failed_controls.clone();
         reasons.extend(terms.controls.iter().flat_map(|stated| reading.file.mismatches(*stated)));
-        let has_counted = "SELECT id FROM import_reading WHERE import_id = ?1 AND digest = ?2 AND turn IS NOT NULL LIMIT 1";
-        if sql
-            .number(
-                has_counted,
-                &values![earlier.as_ref().map(|record| record.id), &reading.digest[..]],
-            )?
-            .is_some()
-        {
-            reasons.push(Fault::new(None, "this very file has been withdrawn or replaced"));
-        }
+        reasons.extend(
+            self.bar(sql, settings, earlier.as_ref())?.map(|cause| Fault::new(None, cause)),
+        );
         if reasons.is_empty() {
             let change =
                 Change { added: Some(reading), removed: terms.replaces, ..Change::default() };
             reasons.push(Fault::new(
                 None,
                 match Plan::new(sql, &request.source, change, self.config)? {
-                    Ok(plan) if terms.replaces.is_some() && plan.withdrawals() > 0 => {
+                    Ok(plan) if terms.replaces.is_some() && plan.vanishing() > 0 => {
                         format!(
                             "it would withdraw {} of the lines that it replaces",
-                            plan.withdrawals()
+                            plan.vanishing()
                         )
                     }
                     Ok(plan) => return Ok(Verdict { earlier, terms, outcome: Outcome::Add(plan) }),
@@ -239,8 +232,55 @@ impl Arrival<'_> {
         Ok(Verdict { earlier, terms, outcome: Outcome::Quarantine(reasons) })
     }
 
+    /// What has been taken out or held back must not return by itself, however it is packed or read.
+    fn bar(
+        &self,
+        sql: &mut Transaction<'_>,
+        settings: &Settings,
+        own: Option<&Record>,
+    ) -> Result<Option<String>> {
+        for hash in self.reading.file.unpacked.iter().chain([&self.sha256]) {
+            let copies = "SELECT position, (SELECT count(turn) FROM import_reading WHERE import_id = f.position) FROM import_file f
+                WHERE source = ?1 AND unpacked_sha256 = ?2 ORDER BY position";
+            let copies: Vec<(i64, i64)> =
+                sql.all(copies, &values![self.request.source.as_str(), &hash[..]], |row| {
+                    Ok((row.get(0)?, row.get(1)?))
+                })?;
+            let records =
+                copies.iter().map(|(id, _)| Record::known(sql, *id)).collect::<Result<Vec<_>>>()?;
+            if records.iter().any(|record| record.state == ImportState::Imported) {
+                continue;
+            }
+            for (record, (id, turns)) in records.iter().zip(copies) {
+                let name = settings.id_of(id);
+                if turns > 0 {
+                    return Ok(Some(format!(
+                        "it holds the import {name}, which was withdrawn or replaced"
+                    )));
+                }
+                if !record.terms.controls.is_empty() && own.is_none_or(|own| own.id != id) {
+                    return Ok(Some(format!(
+                        "it holds the import {name}, which was held back with control totals"
+                    )));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     fn check_is_a_repeat(&self, record: &Record, settings: &Settings) -> Result<(), Refusal> {
         let id = settings.id_of(record.id);
+        if let Some(old) = self
+            .request
+            .replaces
+            .as_ref()
+            .filter(|old| record.terms.replaces != Some(settings.position_of(old)))
+        {
+            return Err(Code::WrongState.because(format!(
+                "this file is the import {id} already; withdraw {} instead",
+                quoted(old)
+            )));
+        }
         if record.digest != self.reading.digest && record.terms.given != self.reading.terms.given {
             return Err(Code::ReadDifferently.because(format!(
                 "this file is the import {id}, which was read in another way; to change that, reparse it with these options"
@@ -298,11 +338,14 @@ impl Arrival<'_> {
         let source = self.request.source.clone();
         if earlier.is_none() {
             let size = self.request.content.len() as i64;
+            let unpacked =
+                if let [only] = &self.reading.file.unpacked[..] { only } else { &self.sha256 };
             let row = values![
                 id,
                 source.as_str(),
                 name.as_str(),
                 &self.sha256[..],
+                &unpacked[..],
                 size,
                 &self.compressed[..]
             ];
@@ -315,8 +358,8 @@ impl Arrival<'_> {
             Record { id, source, name, state, parser_version: PARSER_VERSION, terms, digest, turn }
                 .store(commit)?;
         if let Outcome::Add(plan) = outcome {
-            replaces.map(|old| replace(commit, actor, old, id)).transpose()?;
-            report.changes = plan.publish(commit, actor, Some(reading_id))?;
+            replaces.map(|old| replace(commit, Authority::of(actor), old, id)).transpose()?;
+            report.changes = plan.publish(commit, Authority::of(actor), Some(reading_id))?;
         }
         Ok(report)
     }
@@ -374,8 +417,14 @@ fn replaced(sql: &mut Transaction<'_>, settings: &Settings, id: &str, source: &s
     Ok(record.id)
 }
 
-pub(super) fn replace(commit: &mut Commit<'_>, actor: &Actor, old: i64, new: i64) -> Result<()> {
+pub(super) fn replace(
+    commit: &mut Commit<'_>,
+    by: Authority<'_>,
+    old: i64,
+    new: i64,
+) -> Result<()> {
     let event = json!({"id": commit.settings.id_of(old), "by": commit.settings.id_of(new)});
-    Subject(&IMPORT_LIFECYCLE, old).advance(commit, actor, "replaced", &event)?;
+    let position = Subject(&IMPORT_LIFECYCLE, old).advance(commit, by.actor, "replaced", &event)?;
+    commit.enter_in_audit_log(by, position)?;
     Record { turn: None, ..Record::known(&mut commit.sql, old)? }.store(commit).map(drop)
 }

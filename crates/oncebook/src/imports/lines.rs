@@ -13,9 +13,13 @@ use oncebook_store::{Transaction, values};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::reading::Record;
 use super::stored::{Days, LINE_COLUMNS, StoredLine, counted_lines, named, statements_of};
+use super::version_of;
 use crate::Result;
-use crate::book::{Actor, Engine, Page, Permission, Query, Role, currency_at, page_size};
+use crate::book::{
+    Actor, Engine, Page, Permission, Query, Role, currency_at, not_found, page_size,
+};
 
 /// One line of a bank file, in the form that every format is read into.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -128,6 +132,8 @@ impl Query for ListLines {
             FROM statement s JOIN import_reading r ON r.id = s.reading_id JOIN line_run n ON n.statement_id = s.id
             WHERE s.source = ?1 AND (r.import_id = ?2 OR ?2 < 0) AND n.first_line_id + n.lines > ?3 AND s.is_advice <= ?4 ORDER BY n.id";
         engine.read(|sql| {
+            version_of(sql, &self.source)?.ok_or_else(|| not_found("source", &self.source))?;
+            self.import.iter().try_for_each(|id| Record::find(sql, settings, id).map(drop))?;
             let runs = sql.all(
                 runs,
                 &values![self.source.as_str(), import, after as i64, self.all],

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use oncebook_core::money::Currency;
-use oncebook_core::overlap::{Known, Stance};
+use oncebook_core::overlap::{Contradiction, Known, Stance};
 use oncebook_core::revision::predecessors;
 use oncebook_core::rules::Config;
 use oncebook_core::statement::{Format, Line, Status};
@@ -147,9 +147,11 @@ impl<'a> Plan<'a> {
             files.push(File { part, bank_accounts });
         }
 
+        let covers = files.iter().flat_map(|file| file.part.reading().covers.iter().flatten());
+        let span = hull(covers.map(|cover| (cover.first_on, cover.last_on)).chain(days));
         let mut lines = Vec::with_capacity(stored.len());
         for statement in &stored {
-            let is_needed = days.is_some_and(|days| statement.shares_a_day_with(days));
+            let is_needed = span.is_some_and(|days| statement.shares_a_day_with(days));
             lines.push(if is_needed { statement.lines(sql)? } else { Vec::new() });
         }
         let mut plan = Self {
@@ -181,7 +183,7 @@ impl<'a> Plan<'a> {
             while let Some((at, file)) =
                 waiting.next_if(|(_, file)| file.part.turn() <= statement.turn)
             {
-                take(&mut lanes, at, file)?;
+                take(&mut lanes, (at, file), *days)?;
             }
             let kind = statement.is_advice.then_some((statement.format, statement.status));
             let lane = lanes
@@ -199,7 +201,7 @@ impl<'a> Plan<'a> {
                     .remember(statement.cover.clone(), lines.iter().map(|stored| &stored.line));
             }
         }
-        waiting.try_for_each(|(at, file)| take(&mut lanes, at, file))?;
+        waiting.try_for_each(|(at, file)| take(&mut lanes, (at, file), *days))?;
 
         for LaneState { mut stored, mut added, dropped, .. } in lanes.into_values() {
             stored.retain(|(_, stored)| is_replay || dropped.contains(&(&raw const stored.line)));
@@ -238,6 +240,21 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
+    /// How many lines that count it withdraws, or leaves with no amount.
+    pub fn vanishing(&self) -> u64 {
+        let emptied = self.rows.iter().flat_map(|(place, rows)| {
+            let had_money = |row: &&NewRow| {
+                row.follows
+                    .as_ref()
+                    .is_some_and(|follows| follows.0.money.is_some_and(|(_, minor)| minor != 0))
+            };
+            rows.iter()
+                .filter(had_money)
+                .filter(|row| self.statement(*place).lines[row.line].amount_minor == 0)
+        });
+        self.withdrawals() + emptied.count() as u64
+    }
+
     /// How many lines that count it withdraws.
     pub fn withdrawals(&self) -> u64 {
         self.withdrawn.iter().filter(|row| row.money.is_some()).count() as u64
@@ -246,8 +263,8 @@ impl<'a> Plan<'a> {
 
 fn take<'l>(
     lanes: &mut BTreeMap<Lane, LaneState<'l>>,
-    at: usize,
-    file: &'l File<'_>,
+    (at, file): (usize, &'l File<'_>),
+    days: Option<Days>,
 ) -> Result<(), String> {
     let reading = file.part.reading();
     for (ordinal, statement, cover) in reading.statements() {
@@ -257,17 +274,23 @@ fn take<'l>(
             .or_default();
         lane.enter((file.part.turn(), &statement.member));
         let stance = if statement.is_advice { Stance::Keep } else { reading.terms.stance };
-        let change =
-            lane.known.add(cover.clone(), &statement.lines, stance).map_err(|cause| match file
-                .part
-                .record()
+        let change = match lane.known.add(cover.clone(), &statement.lines, stance) {
+            // Only the lines of the affected days are as they were when this file came.
+            Err(other)
+                if matches!(file.part, Part::Unchanged(..))
+                    && days.is_some_and(|(first, last)| other.day < first || other.day > last) =>
             {
-                Some(record) => {
-                    format!("the file {:?} would not fit the files before it: {cause}", record.name)
-                }
-                None if statement.member.is_empty() => cause,
-                None => format!("in {}, {cause}", statement.member),
-            })?;
+                lane.known.add(cover.clone(), &statement.lines, Stance::Keep)
+            }
+            change => change,
+        };
+        let change = change.map_err(|Contradiction { cause, .. }| match file.part.record() {
+            Some(record) => {
+                format!("the file {:?} would not fit the files before it: {cause}", record.name)
+            }
+            None if statement.member.is_empty() => cause,
+            None => format!("in {}, {cause}", statement.member),
+        })?;
         lane.added.extend(change.added.into_iter().map(|line| ((at, ordinal), line)));
         lane.dropped.extend(change.dropped.into_iter().map(std::ptr::from_ref));
     }
@@ -307,10 +330,11 @@ fn affected_days(
         .iter()
         .map(|old| &old.cover)
         .filter(|cover| cover.period().is_some_and(|period| periods.contains(&period)));
-    covers
-        .chain(editions)
-        .map(|cover| (cover.first_on, cover.last_on))
-        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    hull(covers.chain(editions).map(|cover| (cover.first_on, cover.last_on)))
+}
+
+fn hull(spans: impl Iterator<Item = Days>) -> Option<Days> {
+    spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
 /// Reads the stored files that share one of `days`. Returns whether any reads differently now.

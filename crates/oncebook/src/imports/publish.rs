@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use oncebook_core::decimal::Decimal;
 use oncebook_core::money::{Currency, CurrencyCode};
+use oncebook_core::overlap::Stance;
+use oncebook_core::spelling::{Spelling, hex};
 use oncebook_core::statement::Statement;
 use oncebook_store::{Rows, Value, values};
 use schemars::JsonSchema;
@@ -16,7 +18,7 @@ use super::tables::{LINE_END, LINE_RUN, STATEMENT, STATEMENT_LINE};
 use super::{IMPORT_LIFECYCLE, gaps};
 use crate::Result;
 use crate::book::lifecycle::Subject;
-use crate::book::{Actor, Commit, to_json};
+use crate::book::{Authority, Commit, to_json};
 
 const ROWS_AT_ONCE: usize = 4096;
 
@@ -33,6 +35,9 @@ pub struct LineChanges {
     pub net: Vec<NetChange>,
     /// How many breaks it has opened for statements that are missing.
     pub breaks: u64,
+    /// A hash of all that was read from files that were released or reparsed. An approval holds only for this.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reading: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,7 +47,7 @@ pub struct NetChange {
 }
 
 impl Plan<'_> {
-    fn statement(&self, (file, ordinal): (usize, usize)) -> &Statement {
+    pub fn statement(&self, (file, ordinal): (usize, usize)) -> &Statement {
         &self.files[file].part.reading().file.statements[ordinal]
     }
 
@@ -76,6 +81,20 @@ impl Plan<'_> {
                 amount: currency.amount(minor),
             })
             .collect();
+        let is_approved = |part: &&Part<'_>| {
+            matches!(part, Part::Reread(..))
+                || matches!(part, Part::Added(reading) if reading.terms.stance != Stance::Refuse)
+        };
+        let digests: Vec<u8> = self
+            .files
+            .iter()
+            .map(|file| &file.part)
+            .filter(is_approved)
+            .flat_map(|part| part.reading().digest)
+            .collect();
+        if !digests.is_empty() {
+            changes.reading = hex(&Spelling::new("readings 1").bytes(&digests).finish_short());
+        }
         changes
     }
 
@@ -84,10 +103,10 @@ impl Plan<'_> {
     pub fn publish(
         &self,
         commit: &mut Commit<'_>,
-        actor: &Actor,
+        by: Authority<'_>,
         added_reading: Option<i64>,
     ) -> Result<LineChanges> {
-        let mut changes = self.changes();
+        let (mut changes, actor) = (self.changes(), by.actor);
         let statements = self.files.iter().flat_map(|file| file.part.reading().statements());
         check_are_ours(
             &mut commit.sql,
@@ -110,8 +129,9 @@ impl Plan<'_> {
                         "options": reading.terms.options,
                         "changes": changes,
                     });
-                    Subject(&IMPORT_LIFECYCLE, record.id)
+                    let position = Subject(&IMPORT_LIFECYCLE, record.id)
                         .advance(commit, actor, "reparsed", &event)?;
+                    commit.enter_in_audit_log(by, position)?;
                     let reading_id = read.store(commit)?;
                     self.write_statements(commit, file, reading_id)?
                 }

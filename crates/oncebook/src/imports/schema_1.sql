@@ -1,13 +1,17 @@
 -- Every file that a source has received, once, with its bytes in Zstandard. Its position is its id.
+-- unpacked_sha256 differs from sha256 only for an archive of one file.
 CREATE TABLE import_file (
   position {key},
   source {text} NOT NULL,
   name {text} NOT NULL,
   sha256 {bytes} NOT NULL,
+  unpacked_sha256 {bytes} NOT NULL,
   size {int} NOT NULL,
   content {bytes} NOT NULL,
   UNIQUE (source, sha256)
 ) {strict};
+
+CREATE INDEX import_file_by_content ON import_file (source, unpacked_sha256);
 
 -- A file's latest reading holds. If that has a turn, its statements count, in the order of turns.
 -- terms are the options and control totals in JSON, and digest is a hash of all that was read.

@@ -12,6 +12,7 @@ pub(crate) static IMPORT_FILE: Table = Table {
         ("source", Text),
         ("name", Text),
         ("sha256", Bytes),
+        ("unpacked_sha256", Bytes),
         ("size", Int),
         ("content", Bytes),
     ],

@@ -331,6 +331,94 @@ on_both_stores!(
         assert_eq!(reconcile(), (1, 0, "0.00".into()));
     }
 
+    fn a_statement_can_be_withdrawn_from_under_a_table_that_spans_others(place: &Place) {
+        let book = book(place);
+        let first = import(&book, &mt940(IBAN, 5, (4, 0), &[(5, 10)], 5)).id;
+        import(&book, &mt940(IBAN, 7, (6, 30), &[(7, 30)], 7));
+        import(&book, &table(&["05,10,,", "06,20,,", "07,30,,"]));
+        assert_eq!(withdraw(&book, &first)["withdrawn"], 0);
+        assert_eq!(bank_lines(&book).len(), 3);
+    }
+
+    fn nothing_that_needs_two_people_can_be_had_by_one(place: &Place) {
+        let (book, file) = (book(place), "date,amount,currency,x\n2027-01-11,-21,EUR,9000");
+        let columns = |columns: &str| request::<ReadOptions>(json!({"columns": columns}));
+        let id = book
+            .run(
+                &statement("bank", file)
+                    .expecting(ControlTotals { count: Some(2), ..ControlTotals::default() }),
+            )
+            .unwrap()
+            .id;
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut packed, file.as_bytes()).unwrap();
+        let packed = ImportStatement { content: packed.finish().unwrap(), ..statement("bank", "") };
+        assert!(book.run(&packed).unwrap().quarantined);
+
+        let proposal = book.run(&Propose::from(release(&id))).unwrap().id;
+        book.run(&ImportStatement {
+            options: columns("counterparty=x"),
+            ..statement("bank", file)
+        })
+        .unwrap();
+        let decided = book
+            .execute(Call::by(&person("checker")), &ApproveProposal { id: proposal, digest: None });
+        assert_eq!(decided.unwrap().state, ProposalState::Void);
+
+        approved(&book, release(&id));
+        assert_eq!(
+            code(book.run(&Reparse {
+                source: "bank".into(),
+                import: None,
+                options: columns("amount=x")
+            })),
+            Code::ApprovalRequired
+        );
+        let replacing = |text: &str| {
+            book.run(&ImportStatement { replaces: Some(id.clone()), ..statement("bank", text) })
+        };
+        assert!(replacing("date,amount,currency,name\n2027-01-11,0,EUR,9000").unwrap().quarantined);
+        import(&book, &table(&["20,1,,"]));
+        assert_eq!(code(replacing(&table(&["20,1,,"]))), Code::WrongState);
+        withdraw(&book, &id);
+        assert!(book.run(&packed).unwrap().quarantined && import(&book, file).quarantined);
+    }
+
+    fn two_notifications_with_their_own_ids_are_two_payments(place: &Place) {
+        let book = book(place);
+        configure(&book, place, "sources.bank.only_advices = true");
+        for (made_at, id) in [("06:00", 1), ("07:00", 2), ("08:00", 2)] {
+            import(
+                &book,
+                &camt(
+                    "DbtCdtNtfctn",
+                    made_at,
+                    &[(5, &format!("<Refs><AcctSvcrRef>B-{id}</AcctSvcrRef></Refs>"))],
+                ),
+            );
+        }
+        assert_eq!(bank_lines(&book), ["04 5.00", "04 5.00"]);
+    }
+
+    fn what_may_be_a_line_twice_or_a_line_lost_is_never_taken_silently(place: &Place) {
+        let book = book(place);
+        let swept = |text: String| text.replace("10,NTRFNONREF", "10,NTRFINV-1");
+        import(&book, &swept(mt940(IBAN, 0, (4, 100), &[(4, 5), (5, 10), (5, -10)], 5)));
+        assert_eq!(
+            import(&book, &swept(mt940(IBAN, 0, (5, 105), &[(5, 10), (5, -10), (6, 20)], 6)))
+                .repeats,
+            2
+        );
+
+        import(&book, &mt940(IBAN, 9, (7, 125), &[(7, 10)], 7));
+        assert!(
+            import(&book, &mt940(IBAN, 9, (7, 125), &[(7, 30)], 7).replace("SAME-ID", "B2"))
+                .quarantined
+        );
+        import(&book, &table(&["20,200,INV-7,Example"]));
+        assert!(import(&book, &table(&["20,200,INV-7,Example GmbH", "21,1,,"])).quarantined);
+    }
+
     fn lines_come_in_pages(place: &Place) {
         let book = book(place);
         (1..4).for_each(|day| {

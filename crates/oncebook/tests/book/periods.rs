@@ -171,7 +171,10 @@ on_both_stores!(
         };
         let year_end = date(2026, 12, 31);
         assert_eq!(
-            code(book.run(&read(&file.replace(";;200", ";;201"), year_end))),
+            code(book.run(&read(
+                &file[..file.trim_end().rfind('\n').unwrap()].replace(";;200", ";;201"),
+                year_end
+            ))),
             Code::Unbalanced
         );
         let opening = book.run(&read(file, year_end)).unwrap();

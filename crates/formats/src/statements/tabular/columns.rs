@@ -1,6 +1,6 @@
 //! The headers under which banks and payment processors give a statement's columns.
 
-use crate::table::{Preset, Shape};
+use crate::table::{Preset, Shape, names};
 
 pub const DATE: usize = 0;
 pub const VALUE_DATE: usize = 1;
@@ -34,7 +34,7 @@ pub static LINES: Shape = Shape {
              dateecriture datacontabile datacontabilizzazione dataregistrazione fechacontable datalancamento \
              transactiondate transaktionsdatum transactiedatum datetransaction dateoperation fechaoperacion \
              dataoperazione datatransazione datamovimento datum fecha data auftragsdatum erfassungsdatum \
-             datetime created timestamp rundate valuedate valutadatum datevaleur datavaluta fechavalor",
+             effectiveon effectivedate datetime created timestamp rundate valuedate valutadatum datevaleur datavaluta fechavalor",
         ),
         (
             "value_date",
@@ -43,21 +43,28 @@ pub static LINES: Shape = Shape {
         ),
         (
             "amount",
-            "net netamount nettobetrag billingamount buchungsbetrag * transactionamount creditdebitamount betrag \
-             transaktionsbetrag umsatz montant montantoperation montanttransaction importe importo \
-             importotransazione bedrag transactiebedrag valor",
+            concat!(
+                "net netamount nettobetrag billingamount buchungsbetrag ",
+                names!(amount),
+                " transactionamount creditdebitamount transaktionsbetrag umsatz montantoperation montanttransaction \
+                 importotransazione transactiebedrag"
+            ),
         ),
         (
             "debit",
-            "* debits debitamount withdrawal withdrawals moneyout paidout outflow soll lastschrift belastung \
-             belastungsbetrag ausgang montantdebite debe cargo cargos debito addebito addebiti importoaddebito \
-             uscite dare debet",
+            concat!(
+                names!(debit),
+                " debitamount withdrawal withdrawals moneyout paidout outflow lastschrift belastung belastungsbetrag \
+                 ausgang montantdebite cargo cargos addebito addebiti importoaddebito uscite"
+            ),
         ),
         (
             "credit",
-            "* credits creditamount deposit deposits moneyin paidin inflow haben gutschrift gutschriftsbetrag \
-             eingang montantcredite haber abono abonos credito accredito accrediti accreditamento \
-             importoaccredito entrate avere",
+            concat!(
+                names!(credit),
+                " creditamount deposit deposits moneyin paidin inflow gutschrift gutschriftsbetrag eingang \
+                 montantcredite abono abonos accredito accrediti accreditamento importoaccredito entrate"
+            ),
         ),
         (
             "direction",
@@ -65,16 +72,14 @@ pub static LINES: Shape = Shape {
              debitorcredit sollhaben sollhabenkennzeichen sh belastunggutschrift afbij sens debitocredito \
              addebitoaccredito",
         ),
-        (
-            "currency",
-            "billingcurrency buchungswahrung * ccy wahrung waehrung whrg devise monnaie monn moneda moeda moneta \
-             divisa munt valuta",
-        ),
+        ("currency", concat!("billingcurrency buchungswahrung ", names!(currency))),
         ("status", "* state statut estado stato"),
         (
             "reference",
-            "* ref paymentreference referenz referenznummer referencia riferimento referentie betalingskenmerk \
-             checknumber chequenumber",
+            concat!(
+                names!(reference),
+                " paymentreference betalingskenmerk checknumber chequenumber"
+            ),
         ),
         ("end_to_end_id", "* endtoendreference kundenreferenzendtoend"),
         (
@@ -94,11 +99,13 @@ pub static LINES: Shape = Shape {
         ),
         (
             "description",
-            "* details detail memo narrative narration desc text transactiondescription transactiondetails \
-             verwendungszweck vwz buchungstext avisierungstext beschreibung bezeichnung zahlungszweck libelle \
-             texte textenotification textecomptable concepto descripcion descricao historico descrizione \
-             descrizionemovimento descrizionetransazione causale testo testoavviso testocontabilizzazione \
-             omschrijving naamomschrijving mededelingen",
+            concat!(
+                names!(description),
+                " details detail narrative desc transactiondescription transactiondetails verwendungszweck vwz \
+                 avisierungstext bezeichnung zahlungszweck texte textenotification textecomptable historico causale \
+                 descrizionemovimento descrizionetransazione testo testoavviso testocontabilizzazione \
+                 naamomschrijving mededelingen"
+            ),
         ),
         ("account", "* bankaccount accountnumber auftragskonto ibanauftragskonto rekening"),
         (
