@@ -21,12 +21,40 @@ pub fn check_date(day: Date) -> Result<Date, Refusal> {
     Err(Code::Invalid.because(format!("{day} is not between 1900 and 2999; correct the year")))
 }
 
-/// Numbers the days from Monday to Friday consecutively. A weekend counts as the Monday after it,
-/// the first day on which a bank could book it.
-pub fn business_day_number(day: Date) -> i64 {
-    // The first date is a Monday.
-    let days = day.duration_since(FIRST_DATE).as_hours() / 24;
-    days.div_euclid(7) * 5 + days.rem_euclid(7).min(5)
+/// Numbers a calendar's business days consecutively. A day on which it is closed counts as the next
+/// on which it is open, the first on which a bank could book it.
+#[derive(Debug)]
+pub struct BusinessDays {
+    first_year: i16,
+    /// For each day of 13 months of 32, which spares a look-up any arithmetic on dates.
+    numbers: Vec<i32>,
+}
+
+impl BusinessDays {
+    /// It serves the years of `days`. Without a calendar, business is done from Monday to Friday.
+    pub fn new(calendar: Option<&Calendar>, days: impl Iterator<Item = Date>) -> Self {
+        let weekdays = Calendar { days: Days::Weekdays, ..Calendar::default() };
+        let (first, last) = days
+            .fold((LAST_DATE, FIRST_DATE), |(first, last), day| (first.min(day), last.max(day)));
+        let (mut table, mut number) = (Self { first_year: first.year(), numbers: Vec::new() }, 0);
+        for day in first.first_of_year().series(1.day()).take_while(|day| day.year() <= last.year())
+        {
+            table.numbers.resize(table.place(day) + 1, number);
+            number += i32::from(calendar.unwrap_or(&weekdays).is_business_day(day));
+        }
+        table
+    }
+
+    #[inline]
+    pub fn number(&self, day: Date) -> i32 {
+        self.numbers[self.place(day)]
+    }
+
+    #[inline]
+    fn place(&self, day: Date) -> usize {
+        ((day.year() - self.first_year) as usize * 13 + day.month() as usize) * 32
+            + day.day() as usize
+    }
 }
 
 /// The days on which business is done, and when each one ends.
@@ -167,8 +195,9 @@ mod tests {
 
     #[test]
     fn a_weekend_adds_no_business_day() {
-        let friday = business_day_number(date(2027, 1, 8));
-        let after = [9, 10, 11, 12].map(|day| business_day_number(date(2027, 1, day)) - friday);
+        let days = BusinessDays::new(None, [date(2027, 1, 8)].into_iter());
+        let friday = days.number(date(2027, 1, 8));
+        let after = [9, 10, 11, 12].map(|day| days.number(date(2027, 1, day)) - friday);
         assert_eq!(after, [1, 1, 1, 2]);
     }
 }

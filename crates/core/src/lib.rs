@@ -17,6 +17,7 @@ pub mod money;
 pub mod overlap;
 pub mod posting;
 pub mod reading;
+pub mod reconciliation;
 pub mod reference;
 pub mod refusal;
 pub mod revision;

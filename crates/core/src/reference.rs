@@ -32,6 +32,12 @@ pub fn identifies(reference: &str) -> bool {
 
 /// The words of `text`, in lower case and without accents.
 pub fn plain_words(text: &str) -> Vec<Text> {
+    if text.is_ascii() {
+        let words = text
+            .split(|letter: char| !letter.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
+        return words.map(|word| Text::from(word).to_ascii_lowercase()).collect();
+    }
     let bare = text.nfkd().filter(|letter| !is_combining_mark(*letter));
     let bare: String = bare.flat_map(char::to_lowercase).collect();
     let words = bare.split(|letter: char| !letter.is_alphanumeric());

@@ -63,6 +63,8 @@ pub enum Code {
     AmbiguousBankAccount,
     BankAccountTaken,
     ReadDifferently,
+    /// A reconciliation's query cannot be run, or its result cannot be read.
+    SideUnreadable,
 }
 
 impl Code {

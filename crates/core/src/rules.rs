@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use jiff::civil::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::calendar::Calendar;
+use crate::calendar::{Calendar, Days};
 use crate::decimal::MAX_DECIMALS;
 use crate::money::{Currency, CurrencyCode};
 use crate::reading::ReadOptions;
+use crate::reconciliation::Definition;
 use crate::refusal::{Code, Refusal};
 use crate::template::Template;
 use crate::text::{check_name, quoted};
@@ -28,6 +30,8 @@ pub struct Config {
     pub profiles: BTreeMap<String, Profile>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sources: BTreeMap<String, Source>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub reconciliations: BTreeMap<String, Definition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +47,16 @@ pub struct Source {
     pub profile: Option<String>,
     /// The feed has no statements, so the booked lines of its advices count.
     pub only_advices: bool,
+    /// Where its files arrive, relative to the config. Only a process's own config is heeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    /// Which of the folder's files are its own, as in `*.xml`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
+    /// The time by which it delivers on each business day, in the book's zone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub expected_by: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -88,6 +102,12 @@ impl Config {
             let mut names = source.profile.iter().chain([name]);
             names.try_for_each(|name| check_name("a source's or a profile's name", name))?;
         }
+        for (name, definition) in &self.reconciliations {
+            check_name("a reconciliation's name", name)?;
+            definition.check_form().map_err(|refusal| {
+                Code::Invalid.because(format!("in the reconciliation {}: {refusal}", quoted(name)))
+            })?;
+        }
         self.templates.iter().try_for_each(|(name, template)| {
             check_name("a template's name", name)?;
             template.check().map_err(|refusal| {
@@ -99,6 +119,24 @@ impl Config {
     /// Only a person's reversal needs approval unless a config says otherwise.
     pub fn demands(&self, control: Control) -> bool {
         self.approvals.get(&control).copied().unwrap_or(control == Control::Reversals)
+    }
+
+    /// The days by which items and breaks age. Banks rest at weekends even where the book does not.
+    pub fn bank_calendar(&self) -> Calendar {
+        let calendar = self.calendar.clone().unwrap_or_default();
+        Calendar {
+            days: if calendar.days == Days::EveryDay { Days::Weekdays } else { calendar.days },
+            ..calendar
+        }
+    }
+
+    /// Who looks after the deliveries of a source.
+    pub fn engineer_of(&self, source: &str) -> Option<&str> {
+        let mut users = self
+            .reconciliations
+            .values()
+            .filter(|user| user.feeds().iter().any(|feed| feed.source.as_deref() == Some(source)));
+        users.find_map(|user| user.service.engineering.as_deref())
     }
 
     pub fn currencies(&self) -> Vec<Currency> {
@@ -132,6 +170,7 @@ impl Config {
             approvals: beyond(&self.approvals, &other.approvals),
             profiles: beyond(&self.profiles, &other.profiles),
             sources: beyond(&self.sources, &other.sources),
+            reconciliations: beyond(&self.reconciliations, &other.reconciliations),
         }
     }
 
@@ -151,5 +190,6 @@ impl Config {
         self.approvals.extend(change.approvals);
         self.profiles.extend(change.profiles);
         self.sources.extend(change.sources);
+        self.reconciliations.extend(change.reconciliations);
     }
 }

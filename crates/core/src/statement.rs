@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::decimal::Decimal;
+use crate::matching::Item;
 use crate::money::{Currency, CurrencyCode};
 use crate::spelling::Spelling;
 use crate::text::Text;
@@ -173,6 +174,30 @@ impl Line {
         figures(self) == figures(other)
             && self.texts() == other.texts()
             && self.details == other.details
+    }
+
+    /// For matching. Its other references follow its description, where they can be found.
+    pub fn as_item<T>(&self, take: impl FnOnce(Item<'_>) -> T) -> T {
+        let details = self.details.iter().flat_map(|details| {
+            let batch = details.batch.iter().map(|item| &item.reference);
+            [&details.creditor_reference, &details.batch_id].into_iter().chain(batch)
+        });
+        let mut description = std::borrow::Cow::from(self.description.as_str());
+        for other in [&self.end_to_end_id]
+            .into_iter()
+            .chain(details)
+            .filter(|other| !other.is_empty() && **other != self.reference)
+        {
+            description.to_mut().extend([" ", other]);
+        }
+        let Self { booked_on: on, amount_minor, .. } = *self;
+        take(Item {
+            on,
+            amount_minor,
+            reference: &self.reference,
+            counterparty: &self.counterparty,
+            description: description.trim_start(),
+        })
     }
 
     pub fn texts(&self) -> [&Text; 6] {

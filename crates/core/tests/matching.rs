@@ -1,37 +1,90 @@
 use jiff::civil::date;
-use oncebook_core::matching::{Item, Side, match_items};
+use oncebook_core::matching::{Item, Items, Key, Matching, Outcome, Settled, Task, match_items};
+use oncebook_core::money::Currency;
 use proptest::prelude::*;
 
-fn item(side: Side, day: i8, amount_minor: i64, reference: &str) -> Item {
-    Item { side, on: date(2027, 3, day), amount_minor, reference: reference.into(), settled: false }
+/// A side (0 for the left), a day of March 2027, cents, and `reference|counterparty|description`.
+type Line<'a> = (usize, i8, i64, &'a str);
+
+/// As of 31 March 2027, a Wednesday.
+fn run(lines: &[Line<'_>], matching: &Matching, earlier: &[Settled]) -> Outcome {
+    let items = [0, 1].map(|side| {
+        let of_a_line = |&(_, day, amount_minor, texts): &Line<'_>| {
+            let texts: Vec<String> = texts.split('|').chain(["", ""]).map(String::from).collect();
+            (date(2027, 3, day), amount_minor, texts)
+        };
+        let owned: Vec<_> = lines.iter().filter(|line| line.0 == side).map(of_a_line).collect();
+        owned
+            .iter()
+            .map(|(on, amount_minor, texts)| Item {
+                on: *on,
+                amount_minor: *amount_minor,
+                reference: &texts[0],
+                counterparty: &texts[1],
+                description: &texts[2],
+            })
+            .collect::<Items>()
+    });
+    let rows = items.each_ref().map(|items| (0..items.len() as u32).collect::<Vec<_>>());
+    let (currency, as_of) = (Currency::iso("EUR").unwrap(), date(2027, 3, 31));
+    match_items(Task {
+        items: items.each_ref(),
+        rows: [&rows[0], &rows[1]],
+        currency,
+        matching,
+        as_of,
+        earlier,
+        forbidden: &[],
+    })
 }
 
-/// What becomes of each item, as of 31 March 2027, a Wednesday.
-fn fates(items: &[Item]) -> Vec<String> {
-    let result = match_items(items, date(2027, 3, 31), 3);
-    let mut fates = vec![String::new(); items.len()];
-    for pair in result.pairs {
-        fates[pair.left] += pair.rule.name();
-        fates[pair.right] += pair.rule.name();
-    }
-    for (index, class) in result.open {
-        fates[index] += &class.to_string();
-    }
+/// Each line's rule or class. An item with two fates has both.
+fn fates(lines: &[Line<'_>], matching: &Matching, earlier: &[Settled]) -> Vec<String> {
+    let outcome = run(lines, matching, earlier);
+    let places =
+        [0, 1].map(|side| (0..lines.len()).filter(|at| lines[*at].0 == side).collect::<Vec<_>>());
+    let mut fates = vec![String::new(); lines.len()];
+    outcome.for_each_match(|found| {
+        found.each().for_each(|(side, at)| {
+            fates[places[side][at as usize]] += &matching.rules[usize::from(found.rule)].name()
+        })
+    });
+    outcome
+        .open
+        .iter()
+        .for_each(|open| fates[places[open.side as usize][open.at as usize]] += open.class.name());
     fates
 }
 
-/// Each line is a side, a day, an amount, a reference or `-`, and the expected fate.
+fn parse(line: &str) -> (Line<'_>, &str) {
+    let (line, fate) = line.rsplit_once(' ').unwrap();
+    let words: Vec<&str> = line.splitn(4, ' ').collect();
+    (
+        (
+            usize::from(words[0] == "R"),
+            words[1].parse().unwrap(),
+            words[2].parse().unwrap(),
+            words[3],
+        ),
+        fate,
+    )
+}
+
+/// Each line is `L` or `R`, a day, cents, its texts or `-`, and the expected fate.
+#[track_caller]
+fn check_with(matching: &Matching, lines: &[&str]) {
+    let (lines, expected): (Vec<Line<'_>>, Vec<&str>) =
+        lines.iter().map(|line| parse(line)).unzip();
+    assert_eq!(fates(&lines, matching, &[]), expected);
+}
+
 #[track_caller]
 fn check(lines: &[&str]) {
-    let (items, expected): (Vec<Item>, Vec<&str>) = lines
-        .iter()
-        .map(|line| {
-            let words: Vec<&str> = line.split_whitespace().collect();
-            let side = if words[0] == "L" { Side::Left } else { Side::Right };
-            (item(side, words[1].parse().unwrap(), words[2].parse().unwrap(), words[3]), words[4])
-        })
-        .unzip();
-    assert_eq!(fates(&items), expected);
+    check_with(&Matching::default(), lines);
+}
+
+fn rules(json: serde_json::Value) -> Matching {
+    serde_json::from_value(json).unwrap()
 }
 
 #[test]
@@ -47,9 +100,8 @@ fn a_line_paid_twice_leaves_a_duplicate() {
 
 #[test]
 fn a_duplicate_of_an_earlier_match_is_still_one() {
-    let settled = |side| Item { settled: true, ..item(side, 30, 500, "A1") };
-    let items = [settled(Side::Left), settled(Side::Right), item(Side::Right, 31, 500, "A1")];
-    assert_eq!(fates(&items), ["", "", "duplicate"]);
+    let earlier = [Settled { key: Key::of("A1"), amount_minor: 500, on: date(2027, 3, 30) }];
+    assert_eq!(fates(&[(1, 31, 500, "A1")], &Matching::default(), &earlier), ["duplicate"]);
 }
 
 #[test]
@@ -96,33 +148,136 @@ fn an_item_is_timing_until_the_window_has_passed() {
     check(&["L 26 100 - timing", "L 25 200 - missing"]);
 }
 
-fn any_items() -> impl Strategy<Value = Vec<Item>> {
-    let side = prop_oneof![Just(Side::Left), Just(Side::Right)];
-    let reference = prop::sample::select(vec!["", "", "A1", "B2", "C3"]);
-    let one = (side, 1..=31_i8, 1..5_i64, reference).prop_map(|(s, d, a, r)| item(s, d, a, r));
-    prop::collection::vec(one, 0..30)
+#[test]
+fn a_reference_is_found_in_text_however_it_is_spaced_but_not_inside_another() {
+    check(&[
+        "L 1 500 INV-20417 reference_in_text",
+        "R 19 500 ||paid inv 20 417, thanks reference_in_text",
+    ]);
+    check(&["L 1 500 INV-2041 missing", "R 19 500 ||paid INV-20417 missing"]);
+}
+
+#[test]
+fn one_payment_settles_the_invoices_that_it_names_or_a_batch() {
+    check(&[
+        "L 1 300 INV-1002 group",
+        "L 2 450 INV-1003 group",
+        "R 3 750 ||INV-1002 INV-1003 group",
+    ]);
+    check(&[
+        "L 1 300 ||run PAY-77031 group",
+        "L 1 450 ||run PAY-77031 group",
+        "R 2 750 PAY-77031 group",
+    ]);
+}
+
+#[test]
+fn a_pattern_gives_the_identifier() {
+    let matching = rules(
+        serde_json::json!({"rules": [{"by": "pattern", "left": r"order (\d+)", "right": r"#(\d+)"}]}),
+    );
+    check_with(
+        &matching,
+        &["L 1 500 ||Order 17 pattern", "R 22 500 ||shop #17 pattern", "R 1 500 ||#18 missing"],
+    );
+    check_with(
+        &matching,
+        &["L 1 200 ||order 1 pattern", "L 1 300 ||order 2 pattern", "R 2 500 ||#1 #2 pattern"],
+    );
+}
+
+#[test]
+fn a_tolerance_holds_to_the_cent() {
+    let absolute = rules(serde_json::json!({"tolerance": "0.05"}));
+    check_with(
+        &absolute,
+        &["L 1 500 A1 tolerance", "R 1 495 A1 tolerance", "L 1 700 B2 amount", "R 1 706 B2 amount"],
+    );
+    let percent = rules(serde_json::json!({"tolerance_percent": "1"}));
+    check_with(
+        &percent,
+        &["L 1 999 A1 tolerance", "R 1 990 A1 tolerance", "L 1 999 B2 amount", "R 1 989 B2 amount"],
+    );
+}
+
+#[test]
+fn an_equal_name_outranks_a_similar_one_and_another_keeps_items_apart() {
+    check(&[
+        "L 1 500 |Müller Holzbau GmbH counterparty",
+        "R 2 500 |HOLZBAU MUELLER counterparty",
+        "R 2 500 |MUELLER HOLZB missing",
+    ]);
+    check(&[
+        "L 1 500 |Example Trading House Ltd similar_counterparty",
+        "R 2 500 |EXAMPLE TRADING HO similar_counterparty",
+    ]);
+    check(&["L 1 500 |Northern Mills missing", "R 1 500 |Harbour Books missing"]);
+}
+
+#[test]
+fn a_sum_that_merely_fits_is_only_suggested() {
+    let lines = [
+        "L 1 300 |Harbour Books missing",
+        "L 1 450 |Harbour Books missing",
+        "R 2 750 |Harbour Books missing",
+    ];
+    check(&lines);
+    let outcome = run(&lines.map(|line| parse(line).0), &Matching::default(), &[]);
+    assert_eq!(outcome.open[2].suggestion[..], [0, 1]);
+}
+
+#[test]
+fn signs_that_look_reversed_are_noticed() {
+    let sides = |sign: i64| {
+        (1..9).flat_map(|n| [(0, 1, n * 100, ""), (1, 1, sign * n * 100, "")]).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [1, -1].map(|sign| run(&sides(sign), &Matching::default(), &[]).signs_look_reversed),
+        [false, true]
+    );
+}
+
+fn any_lines() -> impl Strategy<Value = Vec<Line<'static>>> {
+    let texts = prop::sample::select(vec![
+        "",
+        "",
+        "A1",
+        "RENT",
+        "INV-1001",
+        "INV-1002",
+        "||INV-1001",
+        "||inv 1001 inv 1002",
+        "|Harbour Books",
+        "|HARBOUR BOO",
+        "A1|Northern Mills",
+        "||PAY-77031",
+    ]);
+    prop::collection::vec((0..2_usize, 1..=31_i8, 1..5_i64, texts), 0..30)
 }
 
 proptest! {
-    #[test]
-    fn each_item_has_one_fate_in_any_order(
-        (items, shuffled) in any_items().prop_flat_map(|items| (Just(items.clone()), Just(items).prop_shuffle()))
-    ) {
-        let result = match_items(&items, date(2027, 3, 31), 3);
-        let mut placed: Vec<usize> = result.open.iter().map(|(index, _)| *index).collect();
-        for pair in &result.pairs {
-            let (left, right) = (&items[pair.left], &items[pair.right]);
-            prop_assert_eq!((left.side, right.side, left.amount_minor), (Side::Left, Side::Right, right.amount_minor));
-            placed.extend([pair.left, pair.right]);
-        }
-        placed.sort_unstable();
-        prop_assert_eq!(placed, (0..items.len()).collect::<Vec<_>>());
+    #![proptest_config(ProptestConfig::with_cases(2000))]
 
-        let by_content = |items: &[Item]| {
-            let mut all: Vec<String> = items.iter().zip(fates(items)).map(|pair| format!("{pair:?}")).collect();
+    #[test]
+    fn each_item_has_one_fate_in_any_order_and_each_match_ties(
+        (lines, shuffled) in any_lines().prop_flat_map(|lines| (Just(lines.clone()), Just(lines).prop_shuffle()))
+    ) {
+        let matching = Matching::default();
+        let outcome = run(&lines, &matching, &[]);
+        let amounts = [0, 1].map(|side| lines.iter().filter(|line| line.0 == side).map(|line| line.2).collect::<Vec<_>>());
+        let mut placed: Vec<(usize, u32)> = outcome.open.iter().map(|open| (open.side as usize, open.at)).collect();
+        outcome.for_each_match(|found| {
+            assert_eq!(found.each().map(|(side, at)| amounts[side][at as usize] * [1, -1][side]).sum::<i64>(), 0);
+            placed.extend(found.each());
+        });
+        placed.sort_unstable();
+        prop_assert_eq!(placed, (0..2).flat_map(|side| (0..amounts[side].len() as u32).map(move |at| (side, at))).collect::<Vec<_>>());
+
+        let by_content = |lines: &[Line<'_>]| {
+            let mut all: Vec<String> = lines.iter().zip(fates(lines, &matching, &[])).map(|pair| format!("{pair:?}")).collect();
             all.sort();
             all
         };
-        prop_assert_eq!(by_content(&items), by_content(&shuffled));
+        prop_assert_eq!(by_content(&lines), by_content(&shuffled));
     }
 }

@@ -1,4 +1,4 @@
-//! Bytes to records: tables, files of entries, and bank statements.
+//! Bytes to records and back: tables, files of entries, and bank statements.
 //!
 //! A reader gives the result that a clean file would give, or says on which lines it cannot. It
 //! never guesses at a figure, never skips a line that could hold one, and never panics on input.
@@ -6,6 +6,7 @@
 pub mod entries;
 mod fault;
 mod input;
+pub mod spreadsheet;
 pub mod statements;
 mod table;
 mod text;

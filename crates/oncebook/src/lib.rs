@@ -57,7 +57,11 @@ pub use oncebook_core::controls::ControlTotals;
 pub use oncebook_core::decimal::{Amount, Decimal, Rounding};
 pub use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
 pub use oncebook_core::lifecycle::Lifecycle;
+pub use oncebook_core::matching::{By, Class, Matching, Rule, Side};
 pub use oncebook_core::money::{Currency, CurrencyCode};
+pub use oncebook_core::reconciliation::{
+    Booking, Compare, Definition, Direction, Feed, Level, Outstanding, Service, Start,
+};
 pub use oncebook_core::refusal::{Code, Refusal};
 pub use oncebook_core::rules::{Config, Control, Profile, Source, Unit};
 pub use oncebook_core::statement::{
@@ -85,7 +89,10 @@ pub use crate::book::{
     Actor, Answer, AuditRecord, BookOptions, Brief, Call, Command, Head, ListAudit, Page, Pending,
     Permission, Query, Role, Violation,
 };
-pub use crate::breaks::{Break, ListBreaks};
+pub use crate::breaks::{
+    AssignBreaks, Break, BreakDetail, BreakEvent, BreakState, CarryBreaks, GetBreak, ListBreaks,
+    NoteBreaks,
+};
 pub use crate::error::{Error, Result};
 pub use crate::imports::{
     BankLine, Controls, GetImport, GetImportContent, IMPORT_LIFECYCLE, Import, ImportDetail,
@@ -102,8 +109,15 @@ pub use crate::ledger::{
     ReverseEntry, SetLimits, Statement, StatementLine, UnfreezeAccount, VoidHold,
 };
 pub use crate::monitors::{Verification, Verify};
-pub use crate::reconcile::{Reconcile, ReconcileReport, SideCounts};
+pub use crate::reconcile::{
+    Comparison, CorrectBreaks, CorrectingEntry, Evidence, EvidenceFile, ExplainBreaks,
+    ExportEvidence, FileOptions, FileRead, GetReconciliationStatement, ListMatches, ListOpenItems,
+    ListReconciliations, Manifest, Match, MatchItems, OpenItem, OutstandingItem, Reconcile,
+    ReconcileReport, ReconciledItem, ReconciliationState, ReconciliationStatement, Resolution, Run,
+    SideCounts, SignOff, Signatures, SigningKey, Summary, SummaryRow, Unmatch, reconcile_files,
+    verify_evidence,
+};
 pub use crate::rules::{
     BusinessDate, ChangeRules, GetBusinessDate, GetRules, Rules, RulesChange, read_config,
-    save_profile,
+    read_matching, save_profile,
 };

@@ -53,8 +53,19 @@ pub fn api() -> Api {
     api.command::<WithdrawImport>("/v1/imports/{id}/withdraw", OK, LongWrite);
     api.command::<Reparse>("/v1/reparses", OK, LongWrite);
     api.query::<ListLines>("/v1/lines", Read);
+
     api.command::<Reconcile>("/v1/reconciliations", OK, LongWrite);
+    api.query::<ListReconciliations>("/v1/reconciliations", LongRead);
+    api.query::<ListOpenItems>("/v1/open-items", LongRead);
+    api.command::<MatchItems>("/v1/matches", CREATED, LongWrite);
+    api.query::<ListMatches>("/v1/matches", LongRead);
+    api.command::<Unmatch>("/v1/matches/{id}/undo", OK, LongWrite);
+    api.query::<GetReconciliationStatement>("/v1/reconciliation-statement", LongRead);
     api.query::<ListBreaks>("/v1/breaks", Read);
+    api.query::<GetBreak>("/v1/breaks/{id}", Read);
+    api.command::<AssignBreaks>("/v1/break-owners", OK, Write);
+    api.command::<NoteBreaks>("/v1/break-notes", OK, Write);
+    api.command::<CarryBreaks>("/v1/known-exceptions", OK, Write);
     api.query::<Verify>("/v1/verification", LongRead);
 
     api.command::<ChangeRules>("/v1/rules", OK, Write);

@@ -5,6 +5,7 @@
 //! relies on a session's state, so a pooler may hand each transaction to another connection.
 
 mod error;
+mod foreign;
 mod location;
 mod migration;
 mod pg;
@@ -15,6 +16,7 @@ mod transaction;
 mod value;
 
 pub use error::{Error, Result};
+pub use foreign::Selection;
 pub use location::Location;
 pub use migration::Migration;
 pub use table::{Rows, Table};

@@ -67,6 +67,10 @@ impl Address {
         }
         Ok(Self { config, tls, schema: schema.into() })
     }
+
+    pub(crate) fn connect(&self) -> Result<Client> {
+        Ok(self.config.connect(self.tls.connector()?)?)
+    }
 }
 
 impl fmt::Display for Address {
@@ -90,7 +94,7 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) fn open(address: &Address) -> Result<Self> {
-        let mut client = address.config.connect(address.tls.connector()?)?;
+        let mut client = address.connect()?;
         let commits =
             client.query_typed_one("SELECT current_setting('synchronous_commit')", &[])?;
         // A stronger setting, such as one that waits for a standby, is left as it is.

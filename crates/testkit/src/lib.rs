@@ -68,6 +68,14 @@ impl Place {
         path
     }
 
+    /// Makes or changes a SQLite file in the folder that is no book.
+    pub fn write_database(&self, name: &str, script: &str) {
+        rusqlite::Connection::open(self.folder().join(name))
+            .unwrap()
+            .execute_batch(script)
+            .unwrap();
+    }
+
     /// Runs SQL as an outsider would, and gives the last statement's rows with `|` between cells.
     pub fn sql(&self, sql: &str) -> Result<Vec<String>, String> {
         if self.is_postgres() {

@@ -5,6 +5,7 @@ mod balance;
 mod breaks;
 mod demo;
 mod entry;
+mod evidence;
 mod hold;
 mod import;
 mod imports;
@@ -14,6 +15,7 @@ mod period;
 mod post;
 mod proposal;
 mod reconcile;
+mod reconciliation;
 mod report;
 mod rules;
 mod serve;
@@ -59,7 +61,9 @@ commands! {
     #[command(subcommand)] Imports(imports::Imports),
     Reparse(imports::Reparse),
     Reconcile(reconcile::Reconcile),
+    #[command(subcommand)] Reconciliation(reconciliation::Reconciliation),
     #[command(subcommand)] Breaks(breaks::Breaks),
+    #[command(subcommand)] Evidence(evidence::Evidence),
     #[command(subcommand)] Proposal(proposal::Proposal),
     #[command(subcommand)] Rules(rules::Rules),
     #[command(subcommand)] Clock(rules::Clock),

@@ -39,7 +39,7 @@ pub enum Proposal {
 
 impl Proposal {
     pub fn run(self, global: &Global) -> Outcome {
-        let session = global.session()?;
+        let session = global.session_without_config()?;
         match self {
             Self::List { state, paging: Paging { limit, after } } => session.list(
                 &ListProposals { state: Some(state), after, limit },

@@ -4,6 +4,7 @@ use oncebook::{ChangeRules, GetBusinessDate, GetRules, SetClock, parse_instant};
 
 use crate::failure::{Outcome, Status, invalid};
 use crate::options::{Global, Once};
+use crate::session::needs_approval;
 
 /// The units, templates, calendar and approvals that the book works by
 #[derive(Debug, Subcommand)]
@@ -61,7 +62,12 @@ impl Rules {
                 let config = global.config()?.ok_or_else(|| {
                     invalid("there is no oncebook.toml here; name a config with --config")
                 })?;
-                session.run_or_propose(&once, ChangeRules(config))
+                let done = session.execute(&once, &ChangeRules(config.clone()));
+                // The next command would adopt the parts that need no approval, and so void the proposal.
+                if done.as_ref().is_err_and(needs_approval) && !once.dry_run {
+                    session.book.adopt(&session.actor, &config)?;
+                }
+                session.show_or_propose(done, &once, ChangeRules(config))
             }
         }
     }

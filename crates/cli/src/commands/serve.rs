@@ -64,10 +64,17 @@ impl Log {
     }
 }
 
+/// The book, set to import from the folders of the config's sources.
+fn working_book(global: &Global) -> Outcome<Book> {
+    let (book, base) = (global.session()?.book, global.config_path().with_file_name(""));
+    book.watch(&global.config()?.unwrap_or_default(), &base)?;
+    Ok(book)
+}
+
 impl Serve {
     pub fn run(self, global: &Global) -> Outcome {
         self.log.start();
-        let mut books = vec![global.session()?.book];
+        let mut books = vec![working_book(global)?];
         for other in &self.also {
             let location = if global.location()?.is_a_file() {
                 Location::sqlite(other)
@@ -95,7 +102,7 @@ impl Serve {
 impl Work {
     pub fn run(self, global: &Global) -> Outcome {
         self.log.start();
-        let book = global.session()?.book;
+        let book = working_book(global)?;
         if !self.once {
             // Every step is one commit, so the process can be stopped at any moment.
             book.work(&AtomicBool::new(false));

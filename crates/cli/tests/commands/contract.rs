@@ -24,7 +24,34 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
         )
     };
     let statement = || json!("date,amount,currency\n2026-01-05,7,EUR\n");
+    // A reconciliation of its own, in which a posting and a line are too far apart to match.
+    let apart = || {
+        let (account, source) = (format!("assets:{operation}"), operation);
+        client.make("/v1/accounts", &json!({"name": account, "currency": "EUR"}));
+        let postings =
+            json!([{"account": account, "debit": "7"}, {"account": "income:sales", "credit": "7"}]);
+        client.make("/v1/entries", &json!({"effective_on": "2026-03-02", "postings": postings}));
+        client.make(&format!("/v1/imports?source={source}"), &statement());
+        client.make("/v1/reconciliations", &json!({"account": account, "source": source}));
+        let open = client.get(&format!("/v1/open-items?name={account}")).body;
+        [0, 1].map(|at| open["items"][at]["break_id"].clone())
+    };
+    let by_hand = || json!({"items": apart().map(|id| id.to_string()), "reason": "r"});
     match operation {
+        "MatchItems" => ("/v1/matches".into(), by_hand()),
+        "Unmatch" => (
+            format!(
+                "/v1/matches/{}/undo",
+                client.post("/v1/matches", "first", &by_hand()).body["id"]
+            ),
+            json!({"reason": "r"}),
+        ),
+        "AssignBreaks" => ("/v1/break-owners".into(), json!({"ids": apart(), "owner": "o"})),
+        "NoteBreaks" => ("/v1/break-notes".into(), json!({"ids": apart(), "note": "n"})),
+        "CarryBreaks" => (
+            "/v1/known-exceptions".into(),
+            json!({"ids": apart(), "through": "2026-01-31", "reason": "r"}),
+        ),
         "OpenAccount" => ("/v1/accounts".into(), json!({"name": "assets:new", "currency": "EUR"})),
         "SetLimits" => (account(&[]) + "/limits", json!({"credit_limit": "5", "ceiling": null})),
         "FreezeAccount" => (account(&[]) + "/freeze", json!({})),

@@ -18,7 +18,7 @@ const JOBS: [(&str, &str); 5] = [
     ),
     (
         "reconcile --account assets:bank --source bank --as-of 2027-03-01",
-        "SELECT side, item_id, rule FROM match_item UNION ALL SELECT subject, amount, side FROM break_case ORDER BY 1, 2",
+        "SELECT CAST(match_id AS TEXT), item_id, rule FROM match_item UNION ALL SELECT subject, amount, side FROM break_case ORDER BY 1, 2",
     ),
 ];
 

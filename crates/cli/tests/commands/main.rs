@@ -5,6 +5,7 @@ mod contract;
 mod deliveries;
 mod kills;
 mod manual;
+mod reconcile;
 mod server;
 mod support;
 mod tokens;

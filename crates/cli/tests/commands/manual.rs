@@ -4,14 +4,16 @@ use std::path::Path;
 
 use crate::support::*;
 
-/// A block fenced as `csv name.csv` is a file, and one fenced as `console` is a transcript.
+/// A block fenced as `csv name.csv` is a file, one as `sql name.db` a database, and one fenced as `console` is a transcript.
 fn follow(place: &Place, page: &str) {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
     let text = std::fs::read_to_string(docs.join(page)).unwrap();
     let mut transcripts = 0;
     for block in text.split("```").skip(1).step_by(2) {
         let (label, body) = block.split_once('\n').unwrap();
-        if let Some((_, name)) = label.split_once(' ') {
+        if let Some(name) = label.strip_prefix("sql ") {
+            place.write_database(name, body);
+        } else if let Some((_, name)) = label.split_once(' ') {
             place.write(name, body);
         } else if label == "console" {
             check(place, body);
@@ -23,7 +25,7 @@ fn follow(place: &Place, page: &str) {
 
 on_both_stores!(
     fn the_manuals_examples_run(place: &Place) {
-        for page in ["ledger.md", "importing.md", "reconciling.md"] {
+        for page in ["ledger.md", "importing.md"] {
             follow(place, page);
         }
         for page in [
@@ -34,6 +36,9 @@ on_both_stores!(
             "bank-files.md",
             "tables.md",
             "correcting.md",
+            "reconciling.md",
+            "reconciliations.md",
+            "breaks.md",
         ] {
             follow(&place.another(), page);
         }

@@ -10,7 +10,10 @@ const EXAMPLE_EPOCH: &str = "3fa9c01b7e";
 
 pub fn command(place: &Place, arguments: &str) -> Command {
     let mut command = Command::new(BINARY);
-    command.env("ONCEBOOK_DB", &place.db).env("ONCEBOOK_BOOK", &place.schema);
+    command
+        .env("ONCEBOOK_DB", &place.db)
+        .env("ONCEBOOK_BOOK", &place.schema)
+        .env("ONCEBOOK_SQL_HR", "hr.db");
     // As in a shell, quotes keep words together.
     let words = arguments.split('"').enumerate().flat_map(|(at, part)| {
         if at % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }

@@ -44,16 +44,19 @@ on_both_stores!(
             1 new, 0 repeats, 0 corrections
             The file has 10.00 EUR in and 0.00 out
             $ oncebook reconcile --account assets:bank --source bank --as-of 2027-01-06
-            1 posting matched with 1 statement line; 1 timing, 0 breaks
-            Ledger less bank is 5.00 EUR: 5.00 in timing, 0.00 in breaks
-            $ oncebook reconcile --account assets:bank --source bank --as-of 2027-01-06 --window 0
-            1 posting matched with 1 statement line; 0 timing, 1 break
-            …
+            name      left_items left_amount right_items right_amount difference
+            reference          1       10.00           1        10.00       0.00
+            timing             1        5.00           0         0.00       5.00
+            all                2       15.00           1        10.00       5.00
+            Left less right is 5.00 EUR: 5.00 in timing, 0.00 in breaks, 0.00 tolerated
+            1 left item matched with 1 right item; 1 timing, 0 breaks
+            $ oncebook reconcile --account assets:bank --source bank --as-of 2027-01-06 --window 0 --json
+            {"as_of":"2027-01-06","matched":{"left":1,"right":1},"timing":0,"breaks":1,…
             [1]
             $ oncebook breaks list
             assets:bank against "bank"
-            id arose_on   class   side amount currency reference description
-             1 2027-01-05 missing left   5.00 EUR
+            id arose_on   class   side amount currency due_on     reference description
+             1 2027-01-05 missing left   5.00 EUR…
             [1]
             $ oncebook verify
             The book is sound: 2 entries, no violations

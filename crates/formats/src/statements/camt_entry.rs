@@ -106,7 +106,7 @@ impl Entry {
                 "" => self.ended.push(std::mem::take(&mut self.open)),
                 _ if text.is_empty() => {}
                 "/Refs/PmtInfId" if self.batch_id.is_empty() => self.batch_id = text.into(),
-                _ => self.open.note(&path[1..], element),
+                _ => self.open.note(path.strip_prefix('/').unwrap_or_default(), element),
             };
         }
         match path {

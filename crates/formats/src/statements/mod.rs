@@ -3,6 +3,7 @@
 mod bai2;
 mod camt;
 mod camt_entry;
+mod items;
 mod mt940;
 mod mt942;
 mod mt_details;
@@ -19,6 +20,7 @@ use oncebook_core::statement::{Format, Line, Statement, Status};
 use oncebook_core::text::{Text, quoted};
 use sha2::{Digest, Sha256};
 
+pub use self::items::{ItemFile, read_items};
 pub use self::pain002::PaymentStatuses;
 use crate::fault::Cause;
 use crate::input::{Input, Member};
@@ -98,22 +100,31 @@ pub fn read(bytes: &[u8], options: &ReadOptions) -> Result<BankFile, Malformed> 
 
 fn read_member(member: Member<'_>, options: &ReadOptions) -> Result<BankFile, Malformed> {
     let opened = Opened::new(member, options)?;
-    if let Opened::Text(TextFile { input, encoding, head }) = &opened {
-        let text = || decode_all(input.in_memory().expect("a bank file is in memory"), *encoding);
-        match head.as_str() {
-            head if ofx::recognises(head) => return ofx::read(&text()?, options),
-            head if pain002::recognises(head) => return pain002::read(&text()?),
-            head if head.trim_start().starts_with('<') => return camt::read(&text()?),
-            head if bai2::recognises(head) => return bai2::read(&text()?),
-            head if nacha::recognises(head) => return nacha::read(&text()?),
-            head if mt940::recognises(head) && mt942::recognises(head) => {
-                return mt942::read(&text()?);
-            }
-            head if mt940::recognises(head) => return mt940::read(&text()?),
-            _ => {}
-        }
+    if let Opened::Text(TextFile { input, encoding, head }) = &opened
+        && let Some(read) = reader_of(head)
+    {
+        return read(
+            &decode_all(input.in_memory().expect("a bank file is in memory"), *encoding)?,
+            options,
+        );
     }
     tabular::read(opened.into_source()?, options)
+}
+
+type Reader = fn(&str, &ReadOptions) -> Result<BankFile, Malformed>;
+
+/// `None` for a table.
+fn reader_of(head: &str) -> Option<Reader> {
+    Some(match head {
+        _ if ofx::recognises(head) => ofx::read,
+        _ if pain002::recognises(head) => |text, _| pain002::read(text),
+        _ if head.trim_start().starts_with('<') => |text, _| camt::read(text),
+        _ if bai2::recognises(head) => |text, _| bai2::read(text),
+        _ if nacha::recognises(head) => |text, _| nacha::read(text),
+        _ if !mt940::recognises(head) => return None,
+        _ if mt942::recognises(head) => |text, _| mt942::read(text),
+        _ => |text, _| mt940::read(text),
+    })
 }
 
 impl BankFile {

@@ -117,6 +117,14 @@ impl Source<'_> {
         }
     }
 
+    /// Its bytes of text and, from its start, a little more than its rows. Zero where that is unknown.
+    pub fn size(&self) -> (usize, usize) {
+        let Self::Delimited(TextFile { input, head, .. }) = self else { return (0, 0) };
+        let (bytes, rows) =
+            (input.len() as usize, head.lines().filter(|line| line.len() > 10).count());
+        (bytes, bytes / head.len().max(1) * (rows + rows / 16))
+    }
+
     pub(super) fn layouts(&self, options: &ReadOptions) -> Result<Vec<Layout>, Malformed> {
         Ok(match (self, &options.sheet) {
             (Self::Delimited(_), _) => b",;\t|".map(Layout::Separator).into(),

@@ -13,6 +13,7 @@ use crate::book::{Answer, Authority, Call, Command, Commit, Permission, Role, Tu
 use crate::error::damaged;
 use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
+use crate::reconcile::{CorrectBreaks, ExplainBreaks, SignOff};
 use crate::rules::ChangeRules;
 
 macro_rules! proposable {
@@ -67,6 +68,9 @@ proposable! {
     ReleaseImport = "import.release",
     WithdrawImport = "import.withdraw",
     Reparse = "import.reparse",
+    CorrectBreaks = "break.correct",
+    ExplainBreaks = "break.explain",
+    SignOff = "reconciliation.sign_off",
     ChangeRules = "rules.change",
     CreateToken = "token.create",
     RotateToken = "token.rotate",

@@ -22,6 +22,7 @@ use crate::book::{
     Query, Role,
 };
 use crate::ledger::{Batch, Entry, Export, Ledger, PostOptions, PostReport, RefusedRow};
+use crate::reconcile::{Evidence, ExportEvidence, SigningKey, export_evidence};
 use crate::rules::{self, ChangeRules, Rules};
 use crate::{Result, access};
 
@@ -32,6 +33,7 @@ pub struct Book {
     brief: BriefQueue,
     ledger: Ledger,
     engine: Arc<Engine>,
+    folders: std::sync::Mutex<Vec<crate::imports::Folder>>,
     is_new: bool,
 }
 
@@ -59,6 +61,7 @@ impl Book {
             brief: BriefQueue::start(engine.clone(), move || indexer.keep_up()),
             ledger,
             engine,
+            folders: Default::default(),
             is_new,
         }
     }
@@ -142,7 +145,7 @@ impl Book {
         export.pieces(&self.engine, actor)
     }
 
-    /// Takes the parts of a config that the book has never had, except a looser control. It returns
+    /// Takes the parts of a config that the book has never had, except what needs approval. It returns
     /// the parts that still differ from the book's rules, which only [`ChangeRules`] can set.
     pub fn adopt(&self, actor: &Actor, config: &Config) -> Result<Config> {
         if let Some(first_uses) = self.first_uses(actor, config)? {
@@ -177,6 +180,18 @@ impl Book {
     /// `options` with the book's own units, and with what the book's profile of that name says.
     pub fn complete(&self, options: &ReadOptions) -> Result<ReadOptions> {
         Ok(Rules::in_force(&self.engine)?.config.complete(options))
+    }
+
+    /// Writes a signed pack, which [`verify_evidence`](crate::verify_evidence) checks with no book.
+    pub fn export_evidence(
+        &self,
+        actor: &Actor,
+        request: &ExportEvidence,
+        key: &SigningKey,
+        path: &std::path::Path,
+    ) -> Result<Evidence> {
+        actor.require(Role::Reader.on_the_whole_book())?;
+        export_evidence(&self.engine, request, key, path)
     }
 
     /// Builds the read index again from the journal.

@@ -5,7 +5,8 @@ use oncebook_store::Migration;
 use crate::book::{Schema, tables as book};
 use crate::imports::tables as imports;
 use crate::ledger::tables as ledger;
-use crate::{access, approvals, breaks, reconcile, rules};
+use crate::reconcile::tables as reconcile;
+use crate::{access, approvals, breaks, rules};
 
 pub(super) static SCHEMA: Schema = Schema {
     migrations: &[Migration {
@@ -49,8 +50,12 @@ pub(super) static SCHEMA: Schema = Schema {
             "line_run",
             "line_end",
             "reconciliation",
+            "reconciliation_terms",
             "reconciliation_run",
             "match_item",
+            "match_end",
+            "query_row",
+            "sign_off",
         ],
     }],
     history: &[
@@ -82,8 +87,12 @@ pub(super) static SCHEMA: Schema = Schema {
         &imports::LINE_RUN,
         &imports::LINE_END,
         &reconcile::RECONCILIATION,
+        &reconcile::RECONCILIATION_TERMS,
         &reconcile::RECONCILIATION_RUN,
         &reconcile::MATCH_ITEM,
+        &reconcile::MATCH_END,
+        &reconcile::QUERY_ROW,
+        &reconcile::SIGN_OFF,
     ],
 };
 

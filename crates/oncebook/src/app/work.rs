@@ -1,9 +1,12 @@
 //! The book's background work.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::PoisonError;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use oncebook_core::rules::Config;
 use oncebook_core::spelling::hex;
 use serde::Serialize;
 
@@ -11,13 +14,17 @@ use super::Book;
 use crate::Result;
 use crate::book::jobs::{Job, LEASE};
 use crate::book::keys::EXPIRE_ANSWERS;
-use crate::book::random;
+use crate::book::{Actor, random};
+use crate::breaks::ESCALATE_BREAKS;
+use crate::imports::Folder;
 use crate::ledger::EXPIRE_HOLDS;
+use crate::reconcile::run_scheduled;
 
-static JOBS: [&Job; 2] = [&EXPIRE_HOLDS, &EXPIRE_ANSWERS];
+static JOBS: [&Job; 3] = [&EXPIRE_HOLDS, &EXPIRE_ANSWERS, &ESCALATE_BREAKS];
 
 const TICK: Duration = Duration::from_millis(100);
 const TICKS_PER_ROUND: u32 = 5;
+const TICKS_PER_LONG_ROUND: u32 = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct WorkReport {
@@ -25,10 +32,33 @@ pub struct WorkReport {
     pub jobs: BTreeMap<&'static str, Option<u64>>,
 }
 
+type LongJob = (&'static str, fn(&Book) -> Result<u64>);
+
+/// They plan outside the book's lock, and need no lease: done twice, they have one effect.
+static LONG_JOBS: [LongJob; 2] = [
+    ("collect_files", Book::collect_files),
+    ("run_reconciliations", |book| run_scheduled(&book.engine, &Actor::oncebook())),
+];
+
 impl Book {
+    /// Makes the background work import from the folders of this config's sources. They are relative to `base`.
+    pub fn watch(&self, config: &Config, base: &Path) -> Result<()> {
+        *self.folders.lock().unwrap_or_else(PoisonError::into_inner) =
+            Folder::all_in(config, base)?;
+        Ok(())
+    }
+
+    fn collect_files(&self) -> Result<u64> {
+        let mut folders = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
+        folders.iter_mut().map(|folder| folder.collect(&self.engine, &Actor::oncebook())).sum()
+    }
+
     /// Does all that is due. It waits out the lease of a process that has died.
     pub fn work_once(&self) -> Result<WorkReport> {
         let (holder, mut report) = (hex(&random::<8>()), WorkReport::default());
+        for (name, job) in LONG_JOBS {
+            report.jobs.insert(name, Some(job(self)?));
+        }
         for job in JOBS {
             let give_up_at = Instant::now() + LEASE.unsigned_abs() + TICK * 10;
             let done = loop {
@@ -45,20 +75,31 @@ impl Book {
     /// Does work as it comes due, until `stop` is set. A failure is logged, and tried again.
     pub fn work(&self, stop: &AtomicBool) {
         let (holder, should_stop) = (hex(&random::<8>()), || stop.load(Ordering::Relaxed));
-        while !should_stop() {
-            for job in JOBS {
-                match job.run(&self.engine, &holder, &should_stop) {
-                    Ok(Some(done @ 1..)) => {
-                        tracing::info!(job = job.name, done, "did background work")
-                    }
-                    Ok(_) => {}
-                    Err(error) => tracing::warn!(job = job.name, %error, "background work failed"),
+        let rest = |ticks| {
+            (0..ticks).take_while(|_| !should_stop()).for_each(|_| std::thread::sleep(TICK))
+        };
+        std::thread::scope(|threads| {
+            // A long run must not keep holds from expiring.
+            threads.spawn(|| {
+                while !should_stop() {
+                    LONG_JOBS.iter().for_each(|(name, job)| log(name, job(self).map(Some)));
+                    rest(TICKS_PER_LONG_ROUND);
                 }
+            });
+            while !should_stop() {
+                JOBS.iter()
+                    .for_each(|job| log(job.name, job.run(&self.engine, &holder, &should_stop)));
+                self.ledger.indexer.keep_up();
+                rest(TICKS_PER_ROUND);
             }
-            self.ledger.indexer.keep_up();
-            (0..TICKS_PER_ROUND)
-                .take_while(|_| !should_stop())
-                .for_each(|_| std::thread::sleep(TICK));
-        }
+        });
+    }
+}
+
+fn log(job: &str, outcome: Result<Option<u64>>) {
+    match outcome {
+        Ok(Some(done @ 1..)) => tracing::info!(job, done, "did background work"),
+        Ok(_) => {}
+        Err(error) => tracing::warn!(job, %error, "background work failed"),
     }
 }

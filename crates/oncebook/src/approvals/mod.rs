@@ -345,3 +345,18 @@ fn load(
         Ok((proposal, proposer))
     })?)
 }
+
+/// The proposals of these operations, in their order.
+pub(crate) fn all_of(
+    sql: &mut Transaction<'_>,
+    settings: &Settings,
+    operations: &[&str],
+) -> Result<Vec<Proposal>> {
+    let all =
+        sql.all("SELECT position, operation FROM proposal ORDER BY position", &[], |row| {
+            Ok(operations.contains(&row.text(1)?).then_some(row.get(0)?))
+        })?;
+    let found =
+        all.into_iter().flatten().filter_map(|position| load(sql, settings, position).transpose());
+    found.map(|found| Ok(found?.0)).collect()
+}

@@ -81,6 +81,11 @@ impl Actor {
         Self::claimed(name, true)
     }
 
+    /// The book itself, in what it does by its rules.
+    pub(crate) fn oncebook() -> Self {
+        Self::service("oncebook").expect("that is a name")
+    }
+
     /// The person that this process runs as.
     pub fn system_user() -> Result<Self, Refusal> {
         Self::person(login())

@@ -28,7 +28,7 @@ impl Job {
         holder: &str,
         should_stop: &dyn Fn() -> bool,
     ) -> Result<Option<u64>> {
-        let (actor, mut done) = (Actor::service("oncebook")?, 0);
+        let (actor, mut done) = (Actor::oncebook(), 0);
         let mut is_due = engine.read(|sql| {
             let now = super::clock::now(sql)?;
             (self.is_due)(sql, now)

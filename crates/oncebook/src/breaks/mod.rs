@@ -2,20 +2,26 @@
 //!
 //! A break keeps its id for life, and is closed by a further step, never by an edit.
 
-use foldhash::HashMap;
-use jiff::civil::Date;
-use oncebook_core::decimal::Decimal;
-use oncebook_core::money::{Currency, CurrencyCode};
-use oncebook_core::text::Text;
-use oncebook_core::wire::Strict;
-use oncebook_store::Type::{Date as DateType, Int, Text as TextType};
-use oncebook_store::{Rows, Table, Transaction, Value, values};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+mod care;
+mod listing;
 
+use foldhash::{HashMap, HashSet};
+use jiff::civil::Date;
+use oncebook_core::calendar::Calendar;
+use oncebook_core::decimal::Decimal;
+use oncebook_core::money::Currency;
+use oncebook_core::reconciliation::Service;
+use oncebook_core::text::Text;
+use oncebook_store::Type::{Date as DateType, Instant, Int, Text as TextType};
+use oncebook_store::{Rows, Table, Transaction, Value, values};
+use serde_json::{Value as Json, json};
+
+pub use self::care::{AssignBreaks, CarryBreaks, NoteBreaks};
+pub(crate) use self::care::{ESCALATE_BREAKS, check_ids, check_none_blocks, check_reason};
+pub use self::listing::{Break, BreakDetail, BreakEvent, BreakState, GetBreak, ListBreaks};
+pub(crate) use self::listing::{all_of, find_open, load, open_in};
 use crate::Result;
-use crate::book::{Actor, Commit, Engine, Page, Permission, Query, Role, currency_at, page_size};
+use crate::book::{Actor, Commit};
 
 pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
 
@@ -44,40 +50,18 @@ pub(crate) static BREAK_STEP: Table = Table {
         ("position", Int),
         ("break_id", Int),
         ("class", TextType),
+        ("owner", TextType),
+        ("due_on", DateType),
+        ("escalations", Int),
+        ("carried_through", DateType),
         ("closed_because", TextType),
     ],
 };
 
-const OPEN_BREAKS: &str = "FROM break_case b
-    JOIN break_step s ON s.id = (SELECT max(id) FROM break_step WHERE break_id = b.id)
-    WHERE s.closed_because IS NULL";
+static BREAK_TIMER: Table =
+    Table { name: "break_timer", columns: &[("break_id", Int), ("escalates_at", Instant)] };
 
-/// List the open breaks, in the order in which they were raised.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ListBreaks {
-    pub after: Option<String>,
-    pub limit: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Break {
-    pub id: i64,
-    /// What kind of work raised it, such as `reconciliation`.
-    pub kind: Text,
-    /// Which piece of that work, such as the two sides of a reconciliation.
-    pub origin: Text,
-    /// The record that it is about.
-    pub subject: Text,
-    pub class: Text,
-    #[serde(with = "Strict::<Date>")]
-    pub arose_on: Date,
-    pub side: Option<Text>,
-    pub amount: Option<Decimal>,
-    pub currency: Option<CurrencyCode>,
-    pub reference: Text,
-    pub description: Text,
-}
+pub(crate) const EXPLAINED: &str = "explained";
 
 /// A break to open.
 #[derive(Debug)]
@@ -91,136 +75,200 @@ pub(crate) struct NewBreak {
     pub description: Text,
 }
 
-/// A change to a break that is open.
-#[derive(Debug)]
-pub(crate) struct Step {
-    pub break_id: i64,
-    pub class: Text,
-    pub closed_because: Option<&'static str>,
+/// What raises breaks, and on what terms.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Raiser<'a> {
+    pub kind: &'a str,
+    pub origin: &'a str,
+    pub owner: Option<&'a str>,
+    pub service: &'a Service,
+    pub calendar: &'a Calendar,
 }
 
-impl Query for ListBreaks {
-    const NEEDS: Permission = Role::Reader.on_the_whole_book();
-    type Reply = Page<Break>;
+/// One change to a break.
+#[derive(Debug)]
+pub(crate) struct Step {
+    break_id: i64,
+    transition: &'static str,
+    /// The state that it leads to.
+    state: BreakState,
+    /// For its event.
+    detail: Json,
+}
 
-    fn answer(&self, engine: &Engine, _: &Actor) -> Result<Page<Break>> {
-        let ([after], size) = (
-            engine.settings.read_cursor(self.after.as_deref())?.unwrap_or([0]),
-            page_size(self.limit),
-        );
-        let query = format!(
-            "SELECT b.id, b.kind, b.origin, b.subject, s.class, b.arose_on, b.side, b.amount, b.currency, b.decimals,
-                b.reference, b.description {OPEN_BREAKS} AND b.id > ?1 ORDER BY b.id LIMIT ?2"
-        );
-        let mut items = engine.read(|sql| {
-            Ok(sql.all(
-                &query,
-                &values![after as i64, i64::try_from(size + 1).unwrap_or(i64::MAX)],
-                |row| {
-                    let minor: Option<i64> = row.get(7)?;
-                    let currency = minor.map(|_| currency_at(row, 8)).transpose()?;
-                    Ok(Break {
-                        id: row.get(0)?,
-                        kind: row.text(1)?.into(),
-                        origin: row.text(2)?.into(),
-                        subject: row.text(3)?.into(),
-                        class: row.text(4)?.into(),
-                        arose_on: row.get(5)?,
-                        side: row.get::<Option<&str>>(6)?.map(Text::from),
-                        amount: currency.zip(minor).map(|(currency, minor)| currency.amount(minor)),
-                        currency: currency.map(|currency| currency.code),
-                        reference: row.text(10)?.into(),
-                        description: row.text(11)?.into(),
-                    })
-                },
-            )?)
-        })?;
-        let next =
-            (items.len() > size).then(|| engine.settings.cursor(&[items[size - 1].id.into()]));
-        items.truncate(size);
-        Ok(Page { items, next })
+impl NewBreak {
+    pub fn without_money(subject: &str, class: &str, arose_on: Date, description: &str) -> Self {
+        Self {
+            subject: subject.into(),
+            class: class.into(),
+            arose_on,
+            side: None,
+            money: None,
+            reference: Text::default(),
+            description: description.into(),
+        }
     }
 }
 
-/// The id and the class of each open break of an origin, by subject.
-pub(crate) fn open_in(
-    sql: &mut Transaction<'_>,
-    kind: &str,
-    origin: &str,
-) -> Result<HashMap<Text, (i64, Text)>> {
-    let query =
-        format!("SELECT b.subject, b.id, s.class {OPEN_BREAKS} AND b.kind = ?1 AND b.origin = ?2");
-    let open = sql.all(&query, &values![kind, origin], |row| {
-        Ok((row.text(0)?.into(), (row.get(1)?, row.text(2)?.into())))
-    })?;
-    Ok(open.into_iter().collect())
+impl Step {
+    fn of(open: &Break, transition: &'static str, change: impl FnOnce(&mut BreakState)) -> Self {
+        let mut state = open.state.clone();
+        change(&mut state);
+        Self { break_id: open.id, transition, state, detail: json!({}) }
+    }
+
+    pub fn close(open: &Break, because: &str) -> Self {
+        Self::of(open, "closed", |state| state.closed_because = Some(because.into()))
+    }
+
+    pub fn reclass(open: &Break, class: &str) -> Self {
+        Self::of(open, "reclassed", |state| state.class = class.into())
+    }
+
+    pub fn with(self, detail: Json) -> Self {
+        Self { detail, ..self }
+    }
 }
 
 /// A subject that has had a break before gets the same one again.
 pub(crate) fn raise(
     commit: &mut Commit<'_>,
     actor: &Actor,
-    kind: &str,
-    origin: &str,
+    raiser: Raiser<'_>,
     breaks: &[NewBreak],
 ) -> Result<()> {
     if breaks.is_empty() {
         return Ok(());
     }
-    let earlier = "SELECT subject, id FROM break_case WHERE kind = ?1 AND origin = ?2";
-    let earlier = commit
-        .sql
-        .all(earlier, &values![kind, origin], |row| Ok((row.text(0)?.into(), row.get(1)?)))?;
-    let earlier: HashMap<Text, i64> = earlier.into_iter().collect();
-    let (mut cases, mut steps) = (Rows::new(&BREAK_CASE), Rows::new(&BREAK_STEP));
+    let Raiser { kind, origin, owner, service, calendar } = raiser;
+    let (mut earlier, subjects) =
+        (HashMap::<Text, i64>::default(), breaks.iter().map(|new| new.subject.as_str().into()));
+    let find =
+        "SELECT subject, id FROM break_case WHERE kind = ?1 AND origin = ?2 AND subject = ANY(?3)";
+    commit.sql.for_each_of(find, &values![kind, origin], &subjects.collect::<Vec<_>>(), |row| {
+        earlier.insert(row.text(0)?.into(), row.get(1)?);
+        Ok(())
+    })?;
+    let (mut cases, mut steps) = (Rows::new(&BREAK_CASE), Vec::new());
     let mut new_ids = commit.next_id(&BREAK_CASE)?..;
-    for (new, step_id) in breaks.iter().zip(commit.next_id(&BREAK_STEP)?..) {
-        let reopened = earlier.get(&new.subject).copied();
-        let id = reopened.or_else(|| new_ids.next()).expect("ids do not run out");
+    // Each step takes the next position.
+    for (new, position) in breaks.iter().zip(commit.position() + 1..) {
         let NewBreak { subject, class, arose_on, side, money, reference, description } = new;
+        let reopened = earlier.get(subject).copied();
+        let break_id = reopened.or_else(|| new_ids.next()).expect("ids do not run out");
         let currency = money.as_ref().map(|(currency, _)| currency);
         let amount = money.map(|(currency, minor)| currency.amount(minor));
-        let event = json!({"id": id, "kind": kind, "origin": origin, "subject": subject, "class": class, "amount": amount, "currency": currency.map(Currency::code)});
-        let position = commit.record(
-            actor,
-            if reopened.is_some() { "break.reopened" } else { "break.opened" },
-            &event,
-        )?;
-        steps.push(values![step_id, position, id, class.as_str(), Value::Null]);
-        if reopened.is_some() {
-            continue;
+        let state = BreakState {
+            class: class.clone(),
+            owner: owner.map(Text::from),
+            due_on: service.due_on(
+                amount.unwrap_or(Decimal::ZERO),
+                *arose_on,
+                commit.today,
+                calendar,
+            ),
+            ..BreakState::default()
+        };
+        let detail = json!({"kind": kind, "origin": origin, "subject": subject, "amount": amount, "currency": currency.map(Currency::code)});
+        steps.push(Step {
+            break_id,
+            transition: if reopened.is_some() { "reopened" } else { "opened" },
+            state,
+            detail,
+        });
+        if reopened.is_none() {
+            cases.push(values![
+                break_id,
+                position,
+                kind,
+                origin,
+                subject.as_str(),
+                *arose_on,
+                side.as_deref(),
+                money.map(|(_, minor)| minor),
+                currency.map(Currency::code),
+                currency.map(|currency| currency.decimals()),
+                Value::unless_empty(reference),
+                Value::unless_empty(description)
+            ]);
         }
-        cases.push(values![
-            id,
-            position,
-            kind,
-            origin,
-            subject.as_str(),
-            *arose_on,
-            side.as_deref(),
-            money.map(|(_, minor)| minor),
-            currency.map(Currency::code),
-            currency.map(|currency| currency.decimals()),
-            Value::unless_empty(reference),
-            Value::unless_empty(description),
-        ]);
     }
-    commit.append(&cases)?;
-    commit.append(&steps)
+    advance(commit, actor, &steps)?;
+    commit.append(&cases)
+}
+
+/// Leaves `current` as the open breaks of a raiser.
+pub(crate) fn keep_in_step(
+    commit: &mut Commit<'_>,
+    actor: &Actor,
+    raiser: Raiser<'_>,
+    mut current: Vec<NewBreak>,
+    because: &str,
+) -> Result<()> {
+    let mut open = open_in(&mut commit.sql, raiser.kind, raiser.origin)?;
+    current.retain(|new| open.remove(&new.subject).is_none());
+    close_all(commit, actor, open.values(), because)?;
+    raise(commit, actor, raiser, &current)
+}
+
+pub(crate) fn close_all<'a>(
+    commit: &mut Commit<'_>,
+    actor: &Actor,
+    open: impl IntoIterator<Item = &'a Break>,
+    because: &str,
+) -> Result<()> {
+    let mut steps: Vec<Step> = open.into_iter().map(|open| Step::close(open, because)).collect();
+    steps.sort_unstable_by_key(|step| step.break_id);
+    advance(commit, actor, &steps)
 }
 
 pub(crate) fn advance(commit: &mut Commit<'_>, actor: &Actor, steps: &[Step]) -> Result<()> {
-    let mut rows = Rows::new(&BREAK_STEP);
-    for (Step { break_id, class, closed_because }, id) in
+    let (mut rows, mut timers) = (Rows::new(&BREAK_STEP), Rows::new(&BREAK_TIMER));
+    for (Step { break_id, transition, state, detail }, id) in
         steps.iter().zip(commit.next_id(&BREAK_STEP)?..)
     {
-        let kind = if closed_because.is_some() { "break.closed" } else { "break.reclassed" };
-        let position = commit.record(
-            actor,
-            kind,
-            &json!({"id": break_id, "class": class, "because": closed_because}),
-        )?;
-        rows.push(values![id, position, *break_id, class.as_str(), *closed_because]);
+        let mut event = json!(state);
+        event["id"] = (*break_id).into();
+        detail
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| event[name] = value.clone());
+        let position = commit.record(actor, &format!("break.{transition}"), &event)?;
+        let BreakState { class, owner, due_on, escalations, carried_through, closed_because } =
+            state;
+        rows.push(values![
+            id,
+            position,
+            *break_id,
+            class.as_str(),
+            owner.as_deref(),
+            *due_on,
+            i64::from(*escalations),
+            *carried_through,
+            closed_because.as_deref()
+        ]);
+        match commit.settings.end_of(state.last_quiet_day()).filter(|_| closed_because.is_none()) {
+            Some(instant) => timers.push(values![*break_id, instant]),
+            None => {
+                _ = commit
+                    .sql
+                    .execute("DELETE FROM break_timer WHERE break_id = ?1", &values![*break_id])?
+            }
+        }
     }
+    commit.sql.upsert(&timers, 1)?;
     commit.append(&rows)
+}
+
+/// The subjects whose breaks a second person has agreed to let stand.
+pub(crate) fn explained_in(
+    sql: &mut Transaction<'_>,
+    kind: &str,
+    origin: &str,
+) -> Result<HashSet<Text>> {
+    let explained = all_of(sql, kind, origin)?
+        .into_iter()
+        .filter(|closed| closed.state.closed_because.as_deref() == Some(EXPLAINED));
+    Ok(explained.map(|closed| closed.subject).collect())
 }

@@ -15,12 +15,23 @@ CREATE TABLE break_case (
   UNIQUE (kind, origin, subject)
 ) {strict};
 
--- The latest step of a break gives its state.
+-- The latest step of a break gives its state. The event at its position says who, when and why.
 CREATE TABLE break_step (
   id {key},
   position {int} NOT NULL,
   break_id {int} NOT NULL,
   class {text} NOT NULL,
+  owner {text},
+  due_on {date} NOT NULL,
+  escalations {int} NOT NULL,
+  carried_through {date},
   closed_because {text}
 ) {strict};
 CREATE INDEX break_step_by_break ON break_step (break_id, id);
+
+-- Not history: when each open break is next escalated.
+CREATE TABLE break_timer (
+  break_id {key},
+  escalates_at {instant} NOT NULL
+) {strict};
+CREATE INDEX break_timer_by_time ON break_timer (escalates_at);

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use oncebook_core::continuity::{Gap, gaps};
 use oncebook_core::money::Currency;
 use oncebook_core::overlap::{Cover, Editions};
+use oncebook_core::reconciliation::Service;
 use oncebook_core::text::Text;
 
 use super::stored::{Days, StoredStatement, statements_of};
 use crate::Result;
 use crate::book::{Actor, Commit};
-use crate::breaks::{self, NewBreak, Step};
+use crate::breaks::{self, NewBreak, Raiser};
+use crate::rules::Rules;
 
 const BREAK_KIND: &str = "import";
 
@@ -71,16 +73,20 @@ pub(super) fn review(
             }
         }
     }
-    let mut steps: Vec<Step> = (open.into_values())
-        .map(|(break_id, class)| Step {
-            break_id,
-            class,
-            closed_because: Some("statements_changed"),
-        })
-        .collect();
-    steps.sort_unstable_by_key(|step| step.break_id);
-    breaks::advance(commit, actor, &steps)?;
-    breaks::raise(commit, actor, BREAK_KIND, &origin, &new_breaks)?;
+    breaks::close_all(commit, actor, open.values(), "statements_changed")?;
+    if !new_breaks.is_empty() {
+        let (explained, rules) =
+            (breaks::explained_in(&mut commit.sql, BREAK_KIND, &origin)?, Rules::of(commit)?);
+        new_breaks.retain(|new| !explained.contains(&new.subject));
+        let raiser = Raiser {
+            kind: BREAK_KIND,
+            origin: &origin,
+            owner: rules.config.engineer_of(source),
+            service: &Service::default(),
+            calendar: &rules.config.bank_calendar(),
+        };
+        breaks::raise(commit, actor, raiser, &new_breaks)?;
+    }
     Ok(new_breaks.len() as u64)
 }
 

@@ -7,6 +7,8 @@
 mod accounts;
 mod amendments;
 mod arrival;
+mod feed;
+mod folders;
 mod gaps;
 mod inspection;
 mod lines;
@@ -26,13 +28,15 @@ use self::ImportState::{Imported, Quarantined, Received, Withdrawn};
 pub(crate) use self::accounts::BankAccounts;
 pub use self::amendments::{ReleaseImport, Reparse, WithdrawImport};
 pub use self::arrival::{ImportReport, ImportStatement};
+pub(crate) use self::feed::{BankFeed, lines_by_id, received_by};
+pub(crate) use self::folders::Folder;
 pub use self::inspection::{Controls, Inspection, Totals, inspect};
 pub use self::lines::{BankLine, ListLines, StoredBankLine};
 pub use self::listing::{
     GetImport, GetImportContent, Import, ImportDetail, ImportedStatement, ListImports,
 };
 pub use self::publish::{LineChanges, NetChange};
-pub(crate) use self::stored::{counted_lines, statements_of};
+pub(crate) use self::stored::{StoredLine, StoredStatement, statements_of};
 use crate::Result;
 
 pub static IMPORT_LIFECYCLE: Lifecycle<ImportState> = Lifecycle {

@@ -44,7 +44,7 @@ pub(crate) struct StoredStatement {
 
 #[derive(Debug)]
 pub(crate) struct StoredLine {
-    pub(super) id: i64,
+    pub id: i64,
     /// The same through all its revisions.
     pub(super) first_id: i64,
     /// The same for as long as it says the same.
@@ -165,7 +165,7 @@ impl StoredLine {
 
 /// The lines that count for one bank account, with the detail that its advices add. With `days`,
 /// those of other days may be missing.
-pub(crate) fn counted_lines(
+pub(super) fn counted_lines(
     sql: &mut Transaction<'_>,
     stored: &[StoredStatement],
     (bank_account, currency): (&str, Currency),

@@ -159,7 +159,7 @@ pub(super) fn states_under(
 }
 
 /// Each account's debits less credits, over what was effective by a day and known by a position.
-pub(super) fn sums(
+pub(crate) fn sums(
     sql: &mut Transaction<'_>,
     states: &[AccountState],
     last_day: Date,

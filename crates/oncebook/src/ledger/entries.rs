@@ -16,7 +16,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::index::{Key, Reader, Term};
 use super::posting::{POST_ENTRY, Receipt};
 use super::reversal::reversal_of;
 use crate::Result;
@@ -101,17 +100,6 @@ pub struct EntryDetail {
     pub entry: Entry,
     /// The id of its reversal.
     pub reversed_by: Option<String>,
-}
-
-/// A posting, with what its entry says about it.
-#[derive(Debug)]
-pub(crate) struct Movement {
-    pub posting_id: i64,
-    pub effective_on: Date,
-    /// Positive for a debit.
-    pub amount_minor: i64,
-    pub reference: Text,
-    pub description: Text,
 }
 
 impl Query for GetEntry {
@@ -328,34 +316,4 @@ pub(super) fn load(
         entries.entry(position).and_modify(|entry| entry.postings.push(posting));
     }
     Ok(entries)
-}
-
-/// Every posting of an account, in the order of posting.
-pub(crate) fn movements_of(sql: &mut Transaction<'_>, account_id: i64) -> Result<Vec<Movement>> {
-    let term = Term::account(account_id);
-    let records = Reader::new(sql, i64::MAX)?.scan(
-        sql,
-        Key::first_of(term)..=Key::last_of(term),
-        usize::MAX,
-    )?;
-    let positions: Vec<Value<'_>> =
-        records.iter().map(|record| record.key.position().into()).collect();
-    let mut movements = Vec::with_capacity(positions.len());
-    let query = format!(
-        "SELECT p.id, e.effective_on, p.amount, e.reference, e.description
-         {POSTINGS_OF_ENTRIES} WHERE p.account_id = ?1 AND e.position = ANY(?2)"
-    );
-    sql.for_each_of(&query, &values![account_id], &positions, |row| {
-        let (reference, description) = (row.text(3)?.into(), row.text(4)?.into());
-        movements.push(Movement {
-            posting_id: row.get(0)?,
-            effective_on: row.get(1)?,
-            amount_minor: row.get(2)?,
-            reference,
-            description,
-        });
-        Ok(())
-    })?;
-    movements.sort_unstable_by_key(|movement| movement.posting_id);
-    Ok(movements)
 }

@@ -1,6 +1,5 @@
 //! The journal as CSV, JSON Lines or an hledger journal, in memory that does not grow with it.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
@@ -8,6 +7,7 @@ use jiff::civil::Date;
 use oncebook_core::account::AccountName;
 use oncebook_core::calendar::LAST_DATE;
 use oncebook_core::wire::Strict;
+use oncebook_formats::spreadsheet::inert;
 use oncebook_store::values;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -172,15 +172,6 @@ fn write_csv(out: &mut Vec<u8>, entries: &[Entry]) -> io::Result<()> {
         }
     }
     table.flush()
-}
-
-/// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe leads.
-fn inert(text: &str) -> Cow<'_, str> {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) {
-        format!("'{text}").into()
-    } else {
-        text.into()
-    }
 }
 
 fn write_hledger(out: &mut Vec<u8>, entry: &Entry, day: Date) -> io::Result<()> {

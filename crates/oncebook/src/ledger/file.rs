@@ -220,7 +220,7 @@ impl Run<'_> {
 }
 
 /// A pipe can be read only once, so it is copied first.
-fn rereadable(path: &Path) -> std::io::Result<File> {
+pub(crate) fn rereadable(path: &Path) -> std::io::Result<File> {
     let mut file = File::open(path)?;
     if file.metadata()?.is_file() {
         return Ok(file);

@@ -15,6 +15,7 @@ mod index;
 mod keyless;
 mod keys;
 mod listing;
+mod movements;
 mod opening;
 mod periods;
 mod posting;
@@ -28,12 +29,14 @@ use std::sync::Arc;
 pub use self::accounts::{
     ACCOUNT_LIFECYCLE, CloseAccount, FreezeAccount, OpenAccount, SetLimits, UnfreezeAccount,
 };
+pub(crate) use self::balances::sums;
 pub use self::balances::{Account, GetAccount, ListAccounts};
 pub use self::batch::{Batch, MAX_BATCH_ENTRIES, PostEntry};
 pub(crate) use self::checks::check_ledger;
+pub(crate) use self::entries::entry_under_key;
 pub use self::entries::{Details, Entry, EntryDetail, GetEntry, Posting};
-pub(crate) use self::entries::{entry_under_key, movements_of};
 pub use self::export::{Export, ExportFormat};
+pub(crate) use self::file::rereadable;
 pub use self::file::{PostOptions, PostReport, RefusedRow};
 pub use self::holds::{
     CaptureHold, GetHold, HOLD_LIFECYCLE, Hold, HoldState, HoldTerms, ListHolds, PlaceHold,
@@ -43,6 +46,10 @@ pub(crate) use self::holds::{EXPIRE_HOLDS, check_holds};
 use self::index::Indexer;
 pub(crate) use self::index::check_index;
 pub use self::listing::{GetStatement, ListEntries, Statement, StatementLine};
+pub(crate) use self::movements::{
+    Movement, accounts_within, entries_of_postings, movements_after, movements_by_id, post_own,
+    reverse_own,
+};
 pub use self::opening::OpenBalances;
 pub(crate) use self::periods::check_periods;
 pub use self::periods::{ClosePeriod, ListPeriods, Period};

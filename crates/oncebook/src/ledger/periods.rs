@@ -22,6 +22,7 @@ use crate::book::{
 use crate::rules::Rules;
 
 /// Close every day up to and including this one, for good. Closing the same day again does nothing.
+/// Every open break of those days must have been carried.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClosePeriod {
@@ -76,6 +77,7 @@ impl Command for ClosePeriod {
                 .because(format!("{ends_on} is not over yet in the book's time zone"))
                 .into());
         }
+        crate::breaks::check_none_blocks(&mut commit.sql, ends_on)?;
         Rules::of(commit)?.check_person(by, Control::PeriodClose, "closing a period")?;
         let period = Period {
             ends_on,

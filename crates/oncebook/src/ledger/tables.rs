@@ -115,6 +115,10 @@ pub(super) fn first_posting_id(position: i64) -> i64 {
     position.saturating_mul(IDS_PER_ENTRY)
 }
 
+pub(super) fn position_of_posting(id: i64) -> i64 {
+    id / IDS_PER_ENTRY
+}
+
 /// The first and the last id that postings of the entries at `positions` can have.
 pub(super) fn posting_ids(positions: &RangeInclusive<i64>) -> [i64; 2] {
     [

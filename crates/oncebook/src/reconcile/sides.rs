@@ -1,159 +1,269 @@
-//! The two sides of a reconciliation, read as items.
+//! Reads a side's items and its balance from the ledger or from a source.
 
-use foldhash::{HashMap, HashSet};
-use oncebook_core::matching::{Item, Side};
-use oncebook_core::money::Currency;
+use jiff::civil::Date;
+use oncebook_core::matching::{Item, Side, pattern};
 use oncebook_core::posting::AccountState;
+use oncebook_core::reconciliation::{Feed, Outstanding};
 use oncebook_core::refusal::Code;
-use oncebook_core::statement::tidy_bank_account;
-use oncebook_core::text::{Text, quoted};
-use oncebook_store::{Transaction, values};
+use oncebook_store::{Transaction, Value};
+use regex::Regex;
 
-use super::Reconcile;
+use super::items::{Facts, ItemId, Kind, OpenItems, Pool, Record};
+use super::query;
+use super::terms::Reconciliation;
 use crate::Result;
-use crate::book::Actor;
-use crate::imports::{BankAccounts, counted_lines, statements_of};
-use crate::ledger::{find_account, movements_of};
+use crate::book::{Actor, Settings};
+use crate::imports::{BankFeed, StoredLine, StoredStatement, lines_by_id, statements_of};
+use crate::ledger::{
+    Movement, accounts_within, find_account, movements_after, movements_by_id, sums,
+};
 
 #[derive(Debug)]
-pub(super) struct Sides {
-    /// `None` before the first run.
-    pub reconciliation_id: Option<i64>,
-    pub account: AccountState,
-    pub bank_account: Text,
-    /// Other ledger accounts that were tried against this bank account, and matched nothing.
-    pub mistaken: Vec<Text>,
-    pub items: Vec<Item>,
-    /// For each item, the id of its posting or statement line, and its description.
-    pub records: Vec<(i64, Text)>,
-    /// For each posting whose matches have all lost their lines, how many it has had.
-    pub attempts: HashMap<i64, i64>,
+pub(super) struct Reader<'a> {
+    pub side: Side,
+    pub of: &'a Reconciliation,
+    pub feed: &'a Feed,
+    settings: &'a Settings,
+    filters: [Option<Regex>; 2],
+    accounts: Vec<AccountState>,
+    statements: Vec<StoredStatement>,
 }
 
-impl Sides {
-    pub fn read(sql: &mut Transaction<'_>, actor: &Actor, request: &Reconcile) -> Result<Self> {
-        let account = find_account(sql, actor, &request.account)?;
-        let statements = statements_of(sql, &request.source)?;
-        let earlier =
-            "SELECT bank_account, id FROM reconciliation WHERE account_id = ?1 AND source = ?2";
-        let earlier: Vec<(Text, i64)> =
-            sql.all(earlier, &values![account.id, request.source.as_str()], |row| {
-                Ok((row.text(0)?.into(), row.get(1)?))
-            })?;
-        let bank_account = choose_bank_account(
-            request,
-            account.currency,
-            &BankAccounts::of(&statements),
-            &earlier,
-        )?;
-        let reconciliation_id =
-            earlier.iter().find(|(name, _)| *name == bank_account).map(|(_, id)| *id);
+/// What a side has that the last run did not see.
+#[derive(Debug, Default)]
+pub(super) struct News {
+    pub pool: Pool,
+    /// Whether the pool has every item, so that all others have ended.
+    pub is_complete: bool,
+    /// Those that have ended, unless the pool has them.
+    pub ended: Vec<ItemId>,
+}
 
-        let mistaken = other_accounts(sql, request, &account, &bank_account)?;
+impl<'a> Reader<'a> {
+    pub fn both(
+        sql: &mut Transaction<'_>,
+        settings: &'a Settings,
+        of: &'a Reconciliation,
+    ) -> Result<[Self; 2]> {
+        Ok([Self::new(sql, settings, of, Side::Left)?, Self::new(sql, settings, of, Side::Right)?])
+    }
 
-        let mut lines = counted_lines(sql, &statements, (&bank_account, account.currency), None)?;
-        // Some banks send lines of no amount, which no ledger could match.
-        lines.retain(|stored| stored.line.amount_minor != 0);
-        let (mut settled, mut attempts) = (HashSet::default(), HashMap::default());
-        let standing: HashSet<i64> = lines
-            .iter()
-            .filter(|_| reconciliation_id.is_some())
-            .map(|stored| stored.content_id)
-            .collect();
-        let pairs =
-            "SELECT l.item_id, r.item_id FROM match_item l JOIN match_item r ON r.id = l.id + 1
-            WHERE l.reconciliation_id = ?1 AND l.side = 'left'";
-        sql.for_each(pairs, &values![reconciliation_id], |row| {
-            let (posting, line): (i64, i64) = (row.get(0)?, row.get(1)?);
-            match standing.contains(&line) {
-                true => settled.extend([(Side::Left, posting), (Side::Right, line)]),
-                false => *attempts.entry(posting).or_default() += 1,
-            }
-            Ok(())
-        })?;
-        let (mut items, mut records) = (Vec::new(), Vec::new());
-        let mut add = |side, id, on, amount_minor, reference, description| {
-            items.push(Item {
-                side,
-                on,
-                amount_minor,
-                reference,
-                settled: settled.contains(&(side, id)),
-            });
-            records.push((id, description));
+    pub fn new(
+        sql: &mut Transaction<'_>,
+        settings: &'a Settings,
+        of: &'a Reconciliation,
+        side: Side,
+    ) -> Result<Self> {
+        let feed = of.definition().feeds()[side as usize];
+        let accounts = match (&feed.account, &feed.accounts) {
+            (Some(name), _) => vec![find_account(sql, &Actor::oncebook(), name)?],
+            (_, Some(parent)) => Some(accounts_within(sql, parent.as_str(), of.currency)?)
+                .filter(|accounts| !accounts.is_empty())
+                .ok_or_else(|| {
+                    Code::AccountNotFound
+                        .because(format!("there is no account in {} within {parent}", of.currency))
+                })?,
+            _ => Vec::new(),
         };
-        for posting in movements_of(sql, account.id)? {
-            add(
-                Side::Left,
-                posting.posting_id,
-                posting.effective_on,
-                posting.amount_minor,
-                posting.reference,
-                posting.description,
-            );
-        }
-        for stored in lines {
-            let line = stored.line;
-            let description = match (line.counterparty.is_empty(), line.description.is_empty()) {
-                (false, false) => line.counterparty + ": " + &line.description,
-                _ => line.counterparty + &line.description,
-            };
-            add(
-                Side::Right,
-                stored.content_id,
-                line.booked_on,
-                line.amount_minor,
-                line.reference,
-                description,
-            );
-        }
-        Ok(Self { reconciliation_id, account, bank_account, mistaken, items, records, attempts })
+        let statements = feed
+            .source
+            .as_deref()
+            .map(|source| statements_of(sql, source))
+            .transpose()?
+            .unwrap_or_default();
+        let filters = [
+            feed.only.as_deref().map(pattern).transpose()?,
+            feed.except.as_deref().map(pattern).transpose()?,
+        ];
+        Ok(Self { side, of, feed, settings, filters, accounts, statements })
     }
-}
 
-/// A line that matched in two ledger accounts would prove twice the money that there is.
-fn other_accounts(
-    sql: &mut Transaction<'_>,
-    request: &Reconcile,
-    account: &AccountState,
-    bank_account: &str,
-) -> Result<Vec<Text>> {
-    let others = "SELECT a.name, (SELECT 1 FROM match_item WHERE reconciliation_id = r.id LIMIT 1)
-        FROM reconciliation r JOIN account a ON a.id = r.account_id
-        WHERE r.source = ?1 AND r.bank_account = ?2 AND a.currency = ?3 AND a.id <> ?4";
-    let others = sql.all(
-        others,
-        &values![request.source.as_str(), bank_account, account.currency.code(), account.id],
-        |row| Ok((Text::from(row.text(0)?), row.get::<Option<bool>>(1)?.is_some())),
-    )?;
-    if let Some((name, _)) = others.iter().find(|(_, has_matches)| *has_matches) {
-        let detail = format!(
-            "the lines of the source {} are matched with {name}; reconcile that account",
-            quoted(&request.source)
+    pub fn bank(&self) -> Option<BankFeed<'_>> {
+        let (source, bank_account) =
+            self.feed.source.as_deref().zip(self.feed.bank_account.as_deref())?;
+        Some(BankFeed {
+            source,
+            statements: &self.statements,
+            bank_account,
+            currency: self.of.currency,
+        })
+    }
+
+    pub fn fits_filters(&self, item: Item<'_>) -> bool {
+        let [only, except] = &self.filters;
+        only.as_ref().is_none_or(|only| fits(only, item))
+            && !except.as_ref().is_some_and(|except| fits(except, item))
+    }
+
+    /// Adds an item that is within the reconciliation. Some banks send lines of no amount, which nothing could match.
+    pub fn admit(&self, pool: &mut Pool, facts: Facts, item: Item<'_>) {
+        if facts.amount_minor != 0
+            && self.of.definition().start.as_ref().is_none_or(|start| item.on > start.on)
+            && self.fits_filters(item)
+        {
+            pool.push(facts, item);
+        }
+    }
+
+    pub fn oriented(&self, amount_minor: i64) -> i64 {
+        if self.feed.reversed { -amount_minor } else { amount_minor }
+    }
+
+    fn of_movement(&self, movement: Movement<'_>, take: impl FnOnce(Facts, Item<'_>)) {
+        let Movement {
+            posting_id,
+            effective_on: on,
+            reference,
+            counterparty,
+            description,
+            reverses,
+            ..
+        } = movement;
+        let (amount_minor, posting) =
+            (self.oriented(movement.amount_minor), |id| ItemId::new(Kind::Posting, id));
+        take(
+            Facts { id: posting(posting_id), amount_minor, reverses: reverses.map(posting) },
+            Item { on, amount_minor, reference, counterparty, description },
         );
-        return Err(Code::BankAccountTaken.because(detail).into());
     }
-    Ok(others.into_iter().map(|(name, _)| name).collect())
+
+    fn of_line(
+        &self,
+        StoredLine { content_id, line, .. }: &StoredLine,
+        take: impl FnOnce(Facts, Item<'_>),
+    ) {
+        let gross =
+            line.details.as_ref().and_then(|details| details.gross).filter(|_| self.feed.gross);
+        let matching_minor = self.oriented(
+            gross
+                .and_then(|gross| self.of.currency.to_minor(gross).ok())
+                .unwrap_or(line.amount_minor),
+        );
+        let amount_minor = if self.of.definition().fees_to.is_some() {
+            self.oriented(line.amount_minor)
+        } else {
+            matching_minor
+        };
+        let facts =
+            Facts { id: ItemId::new(Kind::Line, *content_id), amount_minor, reverses: None };
+        line.as_item(|item| take(facts, Item { amount_minor: matching_minor, ..item }));
+    }
+
+    fn outstanding(&self, mut take: impl FnMut(Facts, Item<'_>)) -> Result<()> {
+        let all = self.of.definition().start.iter().flat_map(|start| &start.outstanding);
+        for (number, Outstanding { date, amount, reference, counterparty, description, .. }) in
+            (1..).zip(all).filter(|(_, item)| item.side == self.side)
+        {
+            let amount_minor = self.of.currency.to_minor(*amount)?;
+            take(
+                Facts { id: ItemId::new(Kind::Outstanding, number), amount_minor, reverses: None },
+                Item { on: *date, amount_minor, reference, counterparty, description },
+            );
+        }
+        Ok(())
+    }
+
+    /// What has changed after a position. Open lines come again if their days were touched.
+    /// A query's side gives only its outstanding items.
+    pub fn news(&self, sql: &mut Transaction<'_>, after: i64, open: &OpenItems) -> Result<News> {
+        let mut news =
+            News { is_complete: after == 0 && self.feed.query.is_none(), ..News::default() };
+        let pool = &mut news.pool;
+        if after == 0 || self.feed.query.is_some() {
+            self.outstanding(|facts, item| pool.push(facts, item))?;
+        }
+        if !self.accounts.is_empty() {
+            movements_after(sql, self.settings, &self.accounts, after, |movement| {
+                self.of_movement(movement, |facts, item| self.admit(pool, facts, item))
+            })?;
+        }
+        if let Some(bank) = self.bank() {
+            let (lines, first_new) = bank.lines_touched(sql, after)?;
+            for line in lines.iter().filter(|line| {
+                line.id >= first_new || open.contains_key(&ItemId::new(Kind::Line, line.content_id))
+            }) {
+                self.of_line(line, |facts, item| self.admit(pool, facts, item));
+            }
+            news.ended =
+                bank.ended(sql, after)?.into_iter().map(|id| ItemId::new(Kind::Line, id)).collect();
+        }
+        Ok(news)
+    }
+
+    /// Items that it has had, whether or not they still count.
+    pub fn fetch(&self, sql: &mut Transaction<'_>, ids: &[ItemId]) -> Result<Vec<Record>> {
+        let numbers = |kind| {
+            ids.iter()
+                .filter(|id| id.kind() == kind)
+                .map(|id| id.number().into())
+                .collect::<Vec<Value<'_>>>()
+        };
+        let mut records = Vec::new();
+        self.outstanding(|facts, item| {
+            records.extend(ids.contains(&facts.id).then(|| Record::new(self.side, facts, item)))
+        })?;
+        let mut take = |facts, item: Item<'_>| records.push(Record::new(self.side, facts, item));
+        movements_by_id(sql, self.settings, &numbers(Kind::Posting), |movement| {
+            self.of_movement(movement, &mut take)
+        })?;
+        lines_by_id(sql, &numbers(Kind::Line), |line| self.of_line(&line, &mut take))?;
+        query::rows_by_id(sql, &numbers(Kind::Row), take)?;
+        Ok(records)
+    }
+
+    /// The balance at the end of a day that the ledger or the bank itself gives, if it is that of the side's items.
+    pub fn stated_balance(&self, sql: &mut Transaction<'_>, day: Date) -> Result<Option<i128>> {
+        let is_partial = self.feed.is_filtered()
+            || self.feed.query.is_some()
+            || self.feed.gross && self.of.definition().fees_to.is_none();
+        let balance = match self.bank() {
+            _ if is_partial => None,
+            Some(bank) => bank.stated_balance(sql, day)?,
+            None => Some(sums(sql, &self.accounts, day, i64::MAX)?.into_iter().sum()),
+        };
+        Ok(balance.map(|balance| balance * i128::from(self.oriented(1))))
+    }
+
+    /// The balance that the side starts with, and what `items` add to it by a day.
+    pub fn balance_of(
+        &self,
+        items: impl Iterator<Item = (ItemId, Date, i64)>,
+        day: Date,
+    ) -> Result<i128> {
+        let start = self
+            .of
+            .definition()
+            .start
+            .as_ref()
+            .map(|start| [start.left_balance, start.right_balance][self.side as usize]);
+        let start =
+            start.map(|balance| self.of.currency.to_minor(balance)).transpose()?.unwrap_or(0);
+        let added = items.filter(|(id, on, _)| id.kind() != Kind::Outstanding && *on <= day);
+        Ok(i128::from(start)
+            + added.map(|(.., amount_minor)| i128::from(amount_minor)).sum::<i128>())
+    }
+
+    /// For a side that is no query.
+    pub fn summed_balance(&self, sql: &mut Transaction<'_>, day: Date) -> Result<i128> {
+        let Pool { items, facts } = self.news(sql, 0, &OpenItems::new())?.pool;
+        self.balance_of(
+            (0..).zip(facts).map(|(at, facts)| (facts.id, items.on(at), facts.amount_minor)),
+            day,
+        )
+    }
+
+    /// How people call it.
+    pub fn title(&self) -> String {
+        let Feed { account, accounts, source, bank_account, database, .. } = self.feed;
+        let names = account
+            .iter()
+            .chain(accounts)
+            .map(|name| name.as_str())
+            .chain(source.iter().chain(bank_account).chain(database).map(String::as_str));
+        names.collect::<Vec<_>>().join(" ").trim_end().into()
+    }
 }
 
-fn choose_bank_account(
-    request: &Reconcile,
-    currency: Currency,
-    accounts: &BankAccounts,
-    earlier: &[(Text, i64)],
-) -> Result<Text> {
-    let (source, listed) = (quoted(&request.source), accounts.listed(currency));
-    let known: Vec<&Text> = accounts.known(currency).into_iter().collect();
-    let refusal = match (&request.bank_account, &known[..], earlier) {
-        // All its statements have been withdrawn.
-        (None, [], [(only, _)]) => return Ok(only.clone()),
-        (_, [], _) => Code::NotFound.because(format!("the source {source} has no statement in {currency}; check its name, or import one first")),
-        (Some(stated), ..) => match accounts.find(currency, &tidy_bank_account(stated, currency)) {
-            Some(name) => return Ok(name.clone()),
-            None => Code::NotFound.because(format!("the source {source} has no bank account {}; its statements name: {listed}", quoted(stated))),
-        },
-        (None, &[only], _) | (None, _, [(only, _)]) => return Ok(only.clone()),
-        _ => Code::AmbiguousBankAccount.because(format!("the source {source} has several bank accounts ({listed}); choose one with --bank-account")),
-    };
-    Err(refusal.into())
+pub(super) fn fits(pattern: &Regex, item: Item<'_>) -> bool {
+    [item.reference, item.counterparty, item.description].iter().any(|text| pattern.is_match(text))
 }

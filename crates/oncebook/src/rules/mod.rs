@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use oncebook_core::matching::Matching;
 use oncebook_core::money::Currency;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::rules::{Config, Control, Profile};
@@ -15,6 +16,7 @@ use oncebook_formats::{Fault, Malformed, ReadOptions};
 use oncebook_store::Type::{Int, Text};
 use oncebook_store::{Rows, Table, Transaction, values};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -44,7 +46,8 @@ pub struct Rules {
 #[serde(deny_unknown_fields)]
 pub struct GetRules {}
 
-/// Set the rules that are named, and leave the others. Turning a control off needs approval.
+/// Set the rules that are named, and leave the others. Turning a control off needs approval, and so
+/// does changing what a reconciliation covers or posts.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct ChangeRules(pub Config);
@@ -58,20 +61,32 @@ pub struct RulesChange {
 
 /// Reads a config in TOML.
 pub fn read_config(path: &Path) -> Result<Config> {
+    read_toml(path, Config::check_form)
+}
+
+/// Reads matching rules in TOML.
+pub fn read_matching(path: &Path) -> Result<Matching> {
+    read_toml(path, Matching::check_form)
+}
+
+fn read_toml<T: DeserializeOwned>(
+    path: &Path,
+    check_form: fn(&T) -> Result<(), Refusal>,
+) -> Result<T> {
     let text = oncebook_formats::read_text(
         &std::fs::read(path).map_err(|error| Error::in_file(path, error))?,
     )
     .map_err(|malformed| Error::in_file(path, malformed))?;
     let fault =
         |line, detail: &str| Error::in_file(path, Malformed::from(vec![Fault::new(line, detail)]));
-    let config: Config = toml::from_str(&text).map_err(|error| {
+    let read: T = toml::from_str(&text).map_err(|error| {
         fault(
             error.span().map(|span| text[..span.start].matches('\n').count() as u64 + 1),
             error.message(),
         )
     })?;
-    config.check_form().map_err(|refusal| fault(None, &refusal.detail))?;
-    Ok(config)
+    check_form(&read).map_err(|refusal| fault(None, &refusal.detail))?;
+    Ok(read)
 }
 
 /// Adds a profile to the end of a config, which is created if need be. The rest stays as it is.
@@ -127,7 +142,7 @@ impl Rules {
         engine.read(|sql| Self::read(sql, &engine.settings))
     }
 
-    fn read(sql: &mut Transaction<'_>, settings: &Settings) -> Result<Self> {
+    pub(crate) fn read(sql: &mut Transaction<'_>, settings: &Settings) -> Result<Self> {
         let mut rules = Self::default();
         for change in changes(sql)?.into_iter().chain(settings.draft_rules.get().cloned()) {
             rules.config.apply(change);
@@ -152,10 +167,13 @@ impl Rules {
 }
 
 /// What of `config` the book would take by merely being shown it: the parts that it has never had,
-/// except a looser control. So an old config, still in use somewhere, undoes nothing.
+/// except what needs approval. So an old config, still in use somewhere, undoes nothing.
 pub(crate) fn first_uses(sql: &mut Transaction<'_>, config: &Config) -> Result<Config> {
-    let mut unseen =
-        changes(sql)?.iter().fold(config.clone(), |unseen, change| unseen.beyond(change));
+    let changes = changes(sql)?;
+    let mut unseen = changes.iter().fold(config.clone(), |unseen, change| unseen.beyond(change));
+    let current =
+        |name: &str| changes.iter().rev().find_map(|change| change.reconciliations.get(name));
+    unseen.reconciliations.retain(|name, definition| !definition.needs_approval(current(name)));
     unseen.approvals.retain(|_, is_on| *is_on);
     Ok(unseen)
 }
@@ -198,7 +216,12 @@ impl Command for ChangeRules {
     }
 
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<RulesChange> {
-        if let Some(control) = Rules::of(commit)?.config.loosened_by(&self.0) {
+        let current = &Rules::of(commit)?.config;
+        for (name, definition) in &self.0.reconciliations {
+            let what = format!("changing what the reconciliation {} covers or posts", quoted(name));
+            by.check_approved(definition.needs_approval(current.reconciliations.get(name)), &what)?;
+        }
+        if let Some(control) = current.loosened_by(&self.0) {
             by.check_approved(true, &format!("turning off approvals.{control}"))?;
         }
         set(commit, by, &self.0)

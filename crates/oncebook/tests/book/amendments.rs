@@ -313,7 +313,7 @@ on_both_stores!(
                 report.breaks as usize,
                 book.ask(&ListBreaks::default()).unwrap().items.len()
             );
-            (report.matched.left, report.breaks, report.difference.to_string())
+            (report.matched.left, report.breaks, report.currencies[0].total.difference.to_string())
         };
         let edition = |euros| mt940(IBAN, 1, (3, 0), &[(4, euros)], 4);
         let first = import(&book, &edition(4)).id;

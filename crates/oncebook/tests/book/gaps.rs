@@ -10,7 +10,12 @@ fn open_breaks(book: &Book) -> Vec<String> {
     let open = book.ask(&ListBreaks::default()).unwrap().items;
     open.iter()
         .map(|open| {
-            format!("{} {} {}", open.id, open.class, json!(open.amount).as_str().unwrap_or("-"))
+            format!(
+                "{} {} {}",
+                open.id,
+                open.state.class,
+                json!(open.amount).as_str().unwrap_or("-")
+            )
         })
         .collect()
 }

@@ -1,6 +1,6 @@
 use crate::support::*;
 
-const HISTORY: [&str; 31] = [
+const HISTORY: [&str; 34] = [
     "command",
     "audit",
     "transition",
@@ -32,6 +32,9 @@ const HISTORY: [&str; 31] = [
     "reconciliation",
     "reconciliation_run",
     "match_item",
+    "match_end",
+    "reconciliation_terms",
+    "sign_off",
 ];
 
 /// A book with a row in every table, and a read index.
@@ -50,6 +53,8 @@ fn lived_in(place: &Place) -> Book {
         ..Reconcile::new(name("assets:bank"), "bank")
     };
     book.run(&request).unwrap();
+    book.run(&Unmatch { id: "1".into(), reason: "r".into() }).unwrap();
+    approved(&book, SignOff { name: None, on: "2026-01-31".parse().unwrap() });
     let hold = json!({"postings": withdrawal("", "1").postings, "expires_in_seconds": 3600});
     book.execute(Call::by(&me()).key("h"), &crate::support::request::<PlaceHold>(hold)).unwrap();
     configure(&book, place, "units.PTS.decimals = 0");
@@ -120,7 +125,10 @@ on_both_stores!(
             ("UPDATE period_close SET ends_on = '2027-01-31'", &["chain", "periods"]),
             ("UPDATE statement_line SET amount = 12 WHERE id = 2", &["chain"]),
             ("DELETE FROM match_item", &["chain"]),
-            ("INSERT INTO break_step VALUES (9, 99999, 1, 'missing', 'never mind')", &["chain"]),
+            (
+                "INSERT INTO break_step VALUES (9, 99999, 1, 'missing', NULL, '2027-01-01', 0, NULL, 'never mind')",
+                &["chain"],
+            ),
             ("UPDATE balance SET amount = amount + 1 WHERE account_id = 1", &["balances"]),
             ("DELETE FROM balance WHERE account_id = 1", &["holds", "periods", "postings"]),
         ] {

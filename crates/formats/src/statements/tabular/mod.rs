@@ -11,8 +11,8 @@ use std::ops::ControlFlow;
 use oncebook_core::statement::{BatchItem, Details, Line};
 
 use self::columns::*;
-use self::rows::Rows;
-pub(super) use self::rows::{Fees, Figure, Keeper};
+pub(super) use self::rows::{Fees, Keeper};
+use self::rows::{Figure, Rows};
 use super::{BankFile, MAX_LINES, first_reference};
 use crate::fault::Cause;
 use crate::table::{Row, Source, Table};
@@ -53,7 +53,10 @@ pub(super) fn read_rows<K: Keeper>(
     let mut table = Table::new(source, &LINES, options)?;
     drop_doubtful_columns(&mut table);
     let (mut rows, mut keeper, totals) = table.settle(|table| {
-        let (mut rows, mut keeper) = (Rows::new(signs::flag_places(table)), K::default());
+        let (bytes, guess) = table.source.size();
+        let guess = guess.min(K::MAX_ROWS);
+        let (mut rows, mut keeper) =
+            (Rows::new(signs::flag_places(table), guess), K::for_a_file_of(bytes, guess));
         let totals = table.read(|row| rows.take(table, row, &mut keeper))?;
         Ok((rows, keeper, totals))
     })?;
@@ -120,6 +123,10 @@ fn drop_doubtful_columns(table: &mut Table<'_>) {
 /// Lines that still lack their date and their amount.
 impl Keeper for Vec<Line> {
     const MAX_ROWS: usize = MAX_LINES;
+
+    fn for_a_file_of(_: usize, rows: usize) -> Self {
+        Self::with_capacity(rows)
+    }
 
     fn keep(&mut self, row: Row<'_>, Fees { gross, fee }: Fees) -> Result<(), Cause> {
         let details = Details {

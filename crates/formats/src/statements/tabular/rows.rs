@@ -17,9 +17,11 @@ use crate::fault::Cause;
 use crate::table::{Row, Table, is_a_total};
 
 /// Keeps as much of each row's text as its reader needs.
-pub(crate) trait Keeper: Default {
+pub(crate) trait Keeper {
     const MAX_ROWS: usize;
 
+    /// `rows` is a guess.
+    fn for_a_file_of(bytes: usize, rows: usize) -> Self;
     fn keep(&mut self, row: Row<'_>, fees: Fees) -> Result<(), Cause>;
     /// For a row that moves nothing itself: more text for the last one, or a payment of its batch.
     fn continue_last(&mut self, row: Row<'_>);
@@ -74,8 +76,8 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub fn new(flag_places: Vec<usize>) -> Self {
-        Self { flag_places, ..Self::default() }
+    pub fn new(flag_places: Vec<usize>, rows: usize) -> Self {
+        Self { flag_places, figures: Vec::with_capacity(rows), ..Self::default() }
     }
 
     pub fn take<K: Keeper>(

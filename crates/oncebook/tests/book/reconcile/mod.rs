@@ -1,4 +1,62 @@
+mod decisions;
+mod evidence;
+mod rules;
+
 use crate::support::*;
+
+/// A sandbox on Monday, 1 February 2027, with an account for the bank's charges.
+fn books(place: &Place) -> Book {
+    let book = sandbox(place, "2027-02-01T09:00:00Z");
+    open(&book, "expenses:bank", "EUR");
+    book
+}
+
+fn config(place: &Place, toml: &str) -> ChangeRules {
+    ChangeRules(read_config(&place.write("config.toml", toml)).unwrap())
+}
+
+fn bank_toml(more: &str) -> String {
+    format!("[reconciliations.bank]\nleft.account = 'assets:bank'\nright.source = 'bank'\n{more}")
+}
+
+fn definition(place: &Place, more: &str) -> ChangeRules {
+    config(place, &bank_toml(more))
+}
+
+fn define(book: &Book, place: &Place, more: &str) {
+    approved(book, definition(place, more));
+}
+
+fn correction(ids: &[i64]) -> CorrectBreaks {
+    CorrectBreaks {
+        ids: ids.into(),
+        account: name("expenses:bank"),
+        reason: "fee".into(),
+        effective_on: None,
+    }
+}
+
+fn statement_on(book: &Book, day: u8) -> ReconciliationStatement {
+    book.ask(&GetReconciliationStatement {
+        name: None,
+        on: as_of(day).as_of.unwrap(),
+        current: false,
+    })
+    .unwrap()
+}
+
+fn rules_used(book: &Book) -> Vec<String> {
+    let rows = book
+        .ask(&ListReconciliations::default())
+        .unwrap()
+        .items
+        .remove(0)
+        .report
+        .currencies
+        .remove(0)
+        .rows;
+    rows.into_iter().filter(|row| row.is_matched).map(|row| row.name).collect()
+}
 
 /// Rows of `key,day of January,amount,reference`. The amount is money in.
 fn receive(book: &Book, place: &Place, rows: &[&str]) {
@@ -21,10 +79,9 @@ fn as_of(day: u8) -> Reconcile {
 /// Matched on each side, timing, and breaks.
 fn reconcile(book: &Book, day: u8) -> [u64; 4] {
     let report = book.run(&as_of(day)).unwrap();
-    let [all, timing, breaks] =
-        [report.difference, report.difference_in_timing, report.difference_in_breaks]
-            .map(|part| part.at_scale(2).unwrap());
-    assert_eq!(all, timing + breaks);
+    let Summary { total, in_timing, in_breaks, .. } = &report.currencies[0];
+    assert_eq!(Some(total.difference), in_timing.plus(*in_breaks));
+    assert_eq!(report.breaks as usize, breaks(book).len());
     [report.matched.left, report.matched.right, report.timing, report.breaks]
 }
 
@@ -33,7 +90,7 @@ fn breaks(book: &Book) -> Vec<String> {
         format!(
             "{} {} {} {}",
             open.id,
-            open.class,
+            open.state.class,
             open.side.as_ref().unwrap(),
             open.amount.unwrap()
         )
@@ -63,17 +120,17 @@ on_both_stores!(
 
     fn timing_clears_by_itself_or_becomes_a_break_that_a_match_closes(place: &Place) {
         let book = book(place);
-        receive(&book, place, &["a,04,10,A", "b,04,20,B"]);
+        receive(&book, place, &["a,04,10,A", "b,04,20,B2"]);
         import_into(&book, "bank", &table(&["05,10,A,"])).unwrap();
         assert_eq!(reconcile(&book, 7), [1, 1, 1, 0]);
         assert_eq!(reconcile(&book, 8), [1, 1, 0, 1]);
         assert_eq!(reconcile(&book, 4), [1, 1, 0, 1], "an earlier date hides no break");
 
-        import_into(&book, "bank", &table(&["11,19,B,"])).unwrap();
+        import_into(&book, "bank", &table(&["11,19,B2,"])).unwrap();
         reconcile(&book, 11);
         assert_eq!(breaks(&book), ["1 amount left 20.00", "2 amount right 19.00"]);
-        import_into(&book, "bank", &table(&["12,20,B,"])).unwrap();
-        receive(&book, place, &["c,11,19,B"]);
+        import_into(&book, "bank", &table(&["12,20,B2,"])).unwrap();
+        receive(&book, place, &["c,11,19,B2"]);
         assert_eq!((reconcile(&book, 12), breaks(&book)), ([3, 3, 0, 0], vec![]));
     }
 
@@ -93,7 +150,7 @@ on_both_stores!(
         let book = book(place);
         receive(&book, place, &["a,04,10,A"]);
         import_into(&book, "bank", &table(&["04,10,A,"])).unwrap();
-        let mistaken = || book.run(&Reconcile { account: name("income:sales"), ..as_of(29) });
+        let mistaken = || book.run(&Reconcile { account: Some(name("income:sales")), ..as_of(29) });
         assert_eq!(mistaken().unwrap().breaks, 2);
         assert_eq!((reconcile(&book, 29), breaks(&book)), ([1, 1, 0, 0], vec![]));
         assert_eq!(refusal(mistaken()).code, Code::BankAccountTaken);

@@ -1,0 +1,161 @@
+//! One side's items, packed so that millions fit in little memory.
+
+use foldhash::HashSet;
+use jiff::civil::Date;
+
+use super::keys::{self, Key};
+
+/// One movement. Money in is positive on both sides, and empty text means that there is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Item<'a> {
+    pub on: Date,
+    pub amount_minor: i64,
+    pub reference: &'a str,
+    pub counterparty: &'a str,
+    pub description: &'a str,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Items {
+    figures: Vec<(i64, Date)>,
+    texts: Texts,
+}
+
+/// The texts of items whose figures are not known yet.
+#[derive(Clone, Debug, Default)]
+pub struct Texts {
+    text: String,
+    /// For each item, where it starts in `text`, and the lengths of its reference and counterparty.
+    places: Vec<(u32, [u16; 2])>,
+    /// Of each reference.
+    keys: Vec<Key>,
+    /// The forms that the references have, such as INV and six digits.
+    pub(super) shapes: HashSet<Key>,
+    last_shape: Key,
+    pub(super) key_lengths: u64,
+}
+
+impl Texts {
+    /// Offsets have 32 bits.
+    pub const MAX_BYTES: usize = 4_000_000_000;
+
+    /// Room that is not used costs nothing, and spares a copy.
+    pub fn with_capacity(bytes: usize, items: usize) -> Self {
+        Self {
+            text: String::with_capacity(bytes),
+            places: Vec::with_capacity(items),
+            keys: Vec::with_capacity(items),
+            ..Self::default()
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    /// # Panics
+    /// Beyond [`Texts::MAX_BYTES`].
+    #[inline]
+    pub fn push(&mut self, reference: &str, counterparty: &str, description: &str) {
+        let [reference, counterparty] = [reference, counterparty]
+            .map(|text| &text[..text.floor_char_boundary(u16::MAX.into())]);
+        let start = u32::try_from(self.text.len()).expect("the texts are within their limit");
+        self.places.push((start, [reference.len() as u16, counterparty.len() as u16]));
+        self.text.push_str(reference);
+        self.text.push_str(counterparty);
+        self.text.push_str(description);
+        let (key, shape, length) = keys::of_reference(reference);
+        self.keys.push(key);
+        if shape != self.last_shape && shape != Key::NONE {
+            self.last_shape = shape;
+            self.shapes.insert(shape);
+            self.key_lengths |= 1 << length;
+        }
+    }
+
+    /// Adds words to the last item's description.
+    pub fn extend_last(&mut self, words: &str) {
+        if !words.is_empty() && !self.places.is_empty() {
+            self.text.extend([" ", words]);
+        }
+    }
+
+    pub fn pop(&mut self) {
+        self.keys.pop();
+        self.text.truncate(self.places.pop().map_or(0, |(start, _)| start as usize));
+    }
+}
+
+impl Items {
+    /// # Panics
+    /// Unless there is an amount and a date for each text.
+    pub fn new(figures: Vec<(i64, Date)>, texts: Texts) -> Self {
+        assert_eq!(figures.len(), texts.places.len());
+        Self { figures, texts }
+    }
+
+    pub fn push(
+        &mut self,
+        Item { on, amount_minor, reference, counterparty, description }: Item<'_>,
+    ) {
+        self.figures.push((amount_minor, on));
+        self.texts.push(reference, counterparty, description);
+    }
+
+    pub fn len(&self) -> usize {
+        self.figures.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.figures.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, at: u32) -> Item<'_> {
+        let Texts { text, places, .. } = &self.texts;
+        let (start, [first, second]) = places[at as usize];
+        let end = places.get(at as usize + 1).map_or(text.len(), |(next, _)| *next as usize);
+        let (reference, rest) = text[start as usize..end].split_at(first.into());
+        let (counterparty, description) = rest.split_at(second.into());
+        Item {
+            on: self.on(at),
+            amount_minor: self.amount_minor(at),
+            reference,
+            counterparty,
+            description,
+        }
+    }
+
+    #[inline]
+    pub fn amount_minor(&self, at: u32) -> i64 {
+        self.figures[at as usize].0
+    }
+
+    #[inline]
+    pub fn on(&self, at: u32) -> Date {
+        self.figures[at as usize].1
+    }
+
+    /// Of its reference.
+    #[inline]
+    pub fn key(&self, at: u32) -> Key {
+        self.texts.keys[at as usize]
+    }
+
+    /// For a side that counts money out as positive.
+    pub fn reverse_signs(&mut self) {
+        self.figures.iter_mut().for_each(|(amount_minor, _)| *amount_minor = -*amount_minor);
+    }
+
+    pub(super) fn texts(&self) -> &Texts {
+        &self.texts
+    }
+}
+
+impl<'a> FromIterator<Item<'a>> for Items {
+    fn from_iter<I: IntoIterator<Item = Item<'a>>>(items: I) -> Self {
+        let mut all = Self::default();
+        items.into_iter().for_each(|item| all.push(item));
+        all
+    }
+}

@@ -1,0 +1,327 @@
+//! What stays open: its class, its nearest candidates and why each failed, and sums that would fit.
+
+use foldhash::HashMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::by_identifier::{MAX_COPIES_SEEN, each};
+use super::keys::{Key, Sort};
+use super::names::NameId;
+use super::{By, Engine, Outcome, Side, State, on_both_sides};
+
+const MAX_CANDIDATES: usize = 3;
+/// Among 50 items, some four add up to an unrelated amount half of the time. Among these, seldom.
+const MAX_SUMMANDS_TRIED: usize = 10;
+const MAX_SUMMANDS: usize = 4;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    /// A surplus copy with the same reference and amount.
+    Duplicate,
+    /// The reference agrees and the amount does not.
+    Amount,
+    /// Part of a tie that nothing breaks.
+    Ambiguous,
+    /// The other side may still catch up.
+    Timing,
+    Missing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Open {
+    pub side: Side,
+    pub at: u32,
+    pub class: Class,
+    /// The other side's open items that came nearest.
+    pub candidates: SmallVec<[Candidate; MAX_CANDIDATES]>,
+    /// The other side's open items that add up to it. That may be chance.
+    pub suggestion: SmallVec<[u32; MAX_SUMMANDS]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Candidate {
+    pub at: u32,
+    pub obstacle: Obstacle,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    /// It fits, and so does another.
+    Rival,
+    AmountDiffers,
+    OutsideWindow,
+    ReferencesDiffer,
+    NamesDiffer,
+    /// A person has taken the two apart, or no rule that is in use would match them.
+    NotAllowed,
+}
+
+impl Class {
+    pub const ALL: [Self; 5] =
+        [Self::Duplicate, Self::Amount, Self::Ambiguous, Self::Timing, Self::Missing];
+
+    pub fn name(self) -> &'static str {
+        ["duplicate", "amount", "ambiguous", "timing", "missing"][self as usize]
+    }
+}
+
+impl Obstacle {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Rival => "it fits, but not it alone",
+            Self::AmountDiffers => "the amount differs",
+            Self::OutsideWindow => "it is outside the window",
+            Self::ReferencesDiffer => "the references differ",
+            Self::NamesDiffer => "the names differ",
+            Self::NotAllowed => "no rule may match them",
+        }
+    }
+}
+
+crate::display_as_serialized!(Class);
+
+/// An open item, as it is looked up by amount or by name.
+#[derive(Clone, Copy)]
+struct Entry {
+    amount_minor: i64,
+    name: NameId,
+    day: i32,
+    at: u32,
+}
+
+struct Leftovers<'e, 'a> {
+    engine: &'e Engine<'a>,
+    /// For each item whose reference the other side has with other amounts, those items.
+    namesakes: HashMap<(usize, u32), SmallVec<[u32; MAX_CANDIDATES]>>,
+    /// The days of the items that an identifier in a text has matched, by that and their amount.
+    matched_by_text: HashMap<(Key, i64), Vec<i32>>,
+    by_amount: [Vec<Entry>; 2],
+    by_name: [Vec<Entry>; 2],
+    /// Where each name's items stand in `by_name`.
+    name_starts: [HashMap<NameId, (usize, usize)>; 2],
+}
+
+impl Engine<'_> {
+    pub(super) fn finish(mut self) -> Outcome {
+        let links = self.take_links();
+        let mut namesakes = HashMap::default();
+        for (bond, members) in links.of_both_sides(&self, &[State::Open, State::Tied], false) {
+            let is_one_pair =
+                members.iter().all(|side| side.len() == 1) && bond.key.sort() == Sort::Word;
+            let is_near = || {
+                (self.day(0, members[0][0]) - self.day(1, members[1][0])).abs()
+                    <= self.task.matching.window.into()
+            };
+            let first = self.amount(0, members[0][0]);
+            if (bond.is_strong || is_one_pair && is_near())
+                && each(&members).any(|(side, at)| self.amount(side, at) != first)
+            {
+                namesakes.extend(each(&members).map(|(side, at)| {
+                    ((side, at), members[1 - side].iter().copied().take(MAX_CANDIDATES).collect())
+                }));
+            }
+        }
+        self.links = Some(links);
+        self.drop_matched();
+        let mut matched_by_text: HashMap<_, Vec<i32>> = HashMap::default();
+        for group in self.outcome.groups.iter().filter(|group| group.key.sort() == Sort::Code) {
+            for (side, at) in each(&group.members)
+                .filter(|(side, at)| self.task.items[*side].key(*at) != group.key)
+            {
+                matched_by_text
+                    .entry((group.key, self.amount(side, at)))
+                    .or_default()
+                    .push(self.day(side, at));
+            }
+        }
+        let entries = [0, 1].map(|side| {
+            let unmatched = self.unmatched[side].clone();
+            let entry = |at: u32| Entry {
+                amount_minor: self.amount(side, at),
+                name: self.name(side, at),
+                day: self.day(side, at),
+                at,
+            };
+            unmatched.into_iter().map(entry).collect::<Vec<_>>()
+        });
+        let [left, right] = on_both_sides(entries[0].len(), |side| {
+            let (mut by_amount, mut by_name) = (entries[side].clone(), entries[side].clone());
+            by_amount.sort_unstable_by_key(|entry| (entry.amount_minor, entry.day, entry.at));
+            by_name.sort_unstable_by_key(|entry| (entry.name, entry.day, entry.at));
+            let mut end = 0;
+            let place = |named: &[Entry]| {
+                end += named.len();
+                (named[0].name, (end - named.len(), named.len()))
+            };
+            let starts = by_name.chunk_by(|a, b| a.name == b.name).map(place).collect();
+            (by_amount, by_name, starts)
+        });
+        let leftovers = Leftovers {
+            engine: &self,
+            namesakes,
+            matched_by_text,
+            by_amount: [left.0, right.0],
+            by_name: [left.1, right.1],
+            name_starts: [left.2, right.2],
+        };
+        let open = on_both_sides(entries[0].len(), |side| {
+            entries[side].iter().map(|entry| leftovers.describe(side, *entry)).collect::<Vec<_>>()
+        });
+        let mirrored = entries[0]
+            .iter()
+            .filter(|entry| {
+                leftovers.of_amount(1, -entry.amount_minor).iter().any(|_| entry.amount_minor != 0)
+            })
+            .count();
+        let matched = self.task.rows[0].len() - entries[0].len();
+
+        let mut outcome = self.outcome;
+        outcome
+            .groups
+            .iter_mut()
+            .for_each(|group| group.members.iter_mut().for_each(|side| side.sort_unstable()));
+        outcome.groups.sort_unstable_by_key(|group| group.members[0][0]);
+        outcome.signs_look_reversed =
+            mirrored > matched && 2 * mirrored > entries[0].len().min(entries[1].len());
+        let [mut left, right] = open;
+        left.extend(right);
+        Outcome { open: left, ..outcome }
+    }
+}
+
+impl Leftovers<'_, '_> {
+    fn describe(&self, side: usize, entry: Entry) -> Open {
+        let (engine, at) = (self.engine, entry.at);
+        let window = i32::from(engine.task.matching.window);
+        let is_overdue = engine.days.number(engine.task.as_of) - entry.day > window;
+        let (namesakes, rivals) = (self.namesakes.get(&(side, at)), engine.rivals.get(&(side, at)));
+        let in_text = engine
+            .links
+            .iter()
+            .filter_map(|links| links.in_text[side].get(&at))
+            .flatten()
+            .map(|(key, _)| *key);
+        let keys = in_text.chain([engine.task.items[side].key(at)]).filter(|key| *key != Key::NONE);
+        // A recent copy, long after the last, is the next payment of a series until it is overdue.
+        let is_a_copy = keys.into_iter().any(|key| {
+            let by_text =
+                self.matched_by_text.get(&(key, entry.amount_minor)).into_iter().flatten().copied();
+            let mut days =
+                by_text.chain(engine.matched_days(key, entry.amount_minor)).take(MAX_COPIES_SEEN);
+            days.any(|day| {
+                (day - entry.day).abs() <= window || is_overdue && key.sort() > Sort::Word
+            })
+        });
+        let class = match () {
+            () if rivals.is_some() => Class::Ambiguous,
+            () if is_a_copy => Class::Duplicate,
+            () if namesakes.is_some() => Class::Amount,
+            () if is_overdue => Class::Missing,
+            () => Class::Timing,
+        };
+
+        let (alike, named) =
+            (self.of_amount(1 - side, entry.amount_minor), self.of_name(1 - side, entry.name));
+        let middle = alike.partition_point(|other| other.day < entry.day);
+        let mut alike: SmallVec<[Entry; 4]> =
+            alike[middle.saturating_sub(2)..alike.len().min(middle + 2)].into();
+        alike.sort_by_key(|other| (other.day - entry.day).abs());
+        let named = &named[named.partition_point(|other| other.day < entry.day - window)
+            ..named.partition_point(|other| other.day <= entry.day + window)];
+        let closest = named
+            .iter()
+            .take(MAX_SUMMANDS_TRIED)
+            .min_by_key(|other| other.amount_minor.abs_diff(entry.amount_minor));
+
+        let with = |obstacle| move |at: &u32| Candidate { at: *at, obstacle };
+        let all = (rivals
+            .into_iter()
+            .flatten()
+            .filter(|other| engine.state(1 - side, **other) != State::Matched)
+            .map(with(Obstacle::Rival)))
+        .chain(namesakes.into_iter().flatten().map(with(Obstacle::AmountDiffers)))
+        .chain(
+            alike
+                .iter()
+                .chain(closest.filter(|_| entry.name != NameId::NONE))
+                .map(|other| self.candidate(side, entry, *other)),
+        );
+        let mut candidates = SmallVec::<[Candidate; MAX_CANDIDATES]>::new();
+        for candidate in all {
+            if candidates.len() < MAX_CANDIDATES
+                && candidates.iter().all(|other| other.at != candidate.at)
+            {
+                candidates.push(candidate);
+            }
+        }
+        let mut suggestion = SmallVec::new();
+        if (2..=MAX_SUMMANDS_TRIED).contains(&named.len())
+            && engine.task.matching.rules.iter().any(|rule| rule.by == By::SubsetSum)
+        {
+            _ = (2..=MAX_SUMMANDS)
+                .any(|count| add_up(named, entry.amount_minor.into(), count, &mut suggestion));
+        }
+        Open { side: Side::BOTH[side], at, class, candidates, suggestion }
+    }
+
+    fn of_amount(&self, side: usize, amount_minor: i64) -> &[Entry] {
+        let sorted = &self.by_amount[side];
+        let from = &sorted[sorted.partition_point(|entry| entry.amount_minor < amount_minor)..];
+        let is_there = from.first().is_some_and(|entry| entry.amount_minor == amount_minor);
+        &from[..if is_there {
+            from.partition_point(|entry| entry.amount_minor == amount_minor)
+        } else {
+            0
+        }]
+    }
+
+    fn of_name(&self, side: usize, name: NameId) -> &[Entry] {
+        self.name_starts[side]
+            .get(&name)
+            .map_or(&[], |(start, count)| &self.by_name[side][*start..start + count])
+    }
+
+    fn candidate(&self, side: usize, ours: Entry, theirs: Entry) -> Candidate {
+        let engine = self.engine;
+        let are_named = ours.name != NameId::NONE && theirs.name != NameId::NONE;
+        let obstacle = match () {
+            () if ours.amount_minor != theirs.amount_minor => Obstacle::AmountDiffers,
+            () if engine.mark(side, ours.at).contradicts(engine.mark(1 - side, theirs.at))
+                && engine.task.items[side].key(ours.at)
+                    != engine.task.items[1 - side].key(theirs.at) =>
+            {
+                Obstacle::ReferencesDiffer
+            }
+            () if are_named && !engine.names.are_alike(ours.name, theirs.name) => {
+                Obstacle::NamesDiffer
+            }
+            () if (ours.day - theirs.day).abs() > engine.task.matching.window.into() => {
+                Obstacle::OutsideWindow
+            }
+            () => Obstacle::NotAllowed,
+        };
+        Candidate { at: theirs.at, obstacle }
+    }
+}
+
+/// Whether `count` of `entries` add up to `wanted`. If so, they are added to `found`.
+fn add_up(
+    entries: &[Entry],
+    wanted: i128,
+    count: usize,
+    found: &mut SmallVec<[u32; MAX_SUMMANDS]>,
+) -> bool {
+    if count == 0 {
+        return wanted == 0;
+    }
+    let fits = |(at, entry): &(usize, &Entry)| {
+        add_up(&entries[at + 1..], wanted - i128::from(entry.amount_minor), count - 1, found)
+    };
+    let first = entries.iter().enumerate().find(fits);
+    first.inspect(|(_, entry)| found.insert(0, entry.at)).is_some()
+}

@@ -1,0 +1,173 @@
+//! What happens to a break while it is open: owners, notes, escalation and the close of periods.
+
+use jiff::civil::Date;
+use oncebook_core::refusal::{Code, Refusal};
+use oncebook_core::text::{MAX_PROSE_BYTES, check_name, check_prose};
+use oncebook_core::wire::Strict;
+use oncebook_store::{Transaction, values};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::listing::select;
+use super::{Break, Step, advance, find_open, load};
+use crate::Result;
+use crate::book::jobs::Job;
+use crate::book::{Authority, Command, Commit, Permission, Role};
+
+const MAX_AT_ONCE: usize = 1000;
+
+/// Give open breaks an owner.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AssignBreaks {
+    pub ids: Vec<i64>,
+    pub owner: String,
+}
+
+/// Add a note to open breaks.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NoteBreaks {
+    pub ids: Vec<i64>,
+    pub note: String,
+}
+
+/// Let periods up to a day be closed with these breaks as known exceptions. They stay open.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CarryBreaks {
+    pub ids: Vec<i64>,
+    #[serde(with = "Strict::<Date>")]
+    pub through: Date,
+    pub reason: String,
+}
+
+pub(crate) fn check_ids<T: Ord>(ids: &[T]) -> Result<(), Refusal> {
+    let distinct: std::collections::BTreeSet<&T> = ids.iter().collect();
+    match (1..=MAX_AT_ONCE).contains(&ids.len()) && distinct.len() == ids.len() {
+        true => Ok(()),
+        false => Err(Code::Invalid.because(format!("give 1 to {MAX_AT_ONCE} ids, each once"))),
+    }
+}
+
+pub(crate) fn check_reason(text: &str) -> Result<(), Refusal> {
+    if text.trim().is_empty() {
+        return Err(Code::Invalid.because("a note or a reason cannot be empty"));
+    }
+    check_prose("a note or a reason", text, MAX_PROSE_BYTES)
+}
+
+/// Takes the step, if there is one, for each break, and returns them as they then are.
+fn change(
+    commit: &mut Commit<'_>,
+    by: Authority<'_>,
+    ids: &[i64],
+    step: impl Fn(&Break) -> Option<Step>,
+) -> Result<Vec<Break>> {
+    let open: Vec<Break> =
+        ids.iter().map(|id| find_open(&mut commit.sql, *id)).collect::<Result<_>>()?;
+    advance(commit, by.actor, &open.iter().filter_map(step).collect::<Vec<_>>())?;
+    ids.iter().map(|id| Ok(load(&mut commit.sql, *id)?.aged(commit.today))).collect()
+}
+
+impl Command for AssignBreaks {
+    const OPERATION: &'static str = "break.assign";
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = Vec<Break>;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        check_ids(&self.ids).and_then(|()| check_name("the owner", &self.owner))
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Vec<Break>> {
+        let owner = Some(self.owner.as_str().into());
+        change(commit, by, &self.ids, |open| {
+            (open.state.owner != owner)
+                .then(|| Step::of(open, "assigned", |state| state.owner.clone_from(&owner)))
+        })
+    }
+}
+
+impl Command for NoteBreaks {
+    const OPERATION: &'static str = "break.note";
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = Vec<Break>;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        check_ids(&self.ids).and_then(|()| check_reason(&self.note))
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Vec<Break>> {
+        change(commit, by, &self.ids, |open| {
+            Some(Step::of(open, "noted", |_| ()).with(json!({"note": self.note})))
+        })
+    }
+}
+
+impl Command for CarryBreaks {
+    const OPERATION: &'static str = "break.carry";
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = Vec<Break>;
+
+    fn check_form(&self) -> Result<(), Refusal> {
+        check_ids(&self.ids).and_then(|()| check_reason(&self.reason))
+    }
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Vec<Break>> {
+        if self.through > commit.today.last_of_month() {
+            return Err(Code::WrongState
+                .because(
+                    "a break can be carried to the end of this month at most; carry it again then",
+                )
+                .into());
+        }
+        let through = Some(self.through);
+        let step = |open: &Break| {
+            Step::of(open, "carried", |state| state.carried_through = through)
+                .with(json!({"note": self.reason}))
+        };
+        change(commit, by, &self.ids, |open| {
+            (open.state.carried_through < through).then(|| step(open))
+        })
+    }
+}
+
+/// A period cannot close over a break that is open and not carried.
+pub(crate) fn check_none_blocks(sql: &mut Transaction<'_>, ends_on: Date) -> Result<()> {
+    let wanted = "s.closed_because IS NULL AND b.arose_on <= ?1 AND (s.carried_through IS NULL OR s.carried_through < ?1) ORDER BY b.id";
+    let blocking = select(sql, wanted, &values![ends_on])?;
+    let first: Vec<String> = blocking.iter().take(10).map(|open| open.id.to_string()).collect();
+    if blocking.is_empty() {
+        return Ok(());
+    }
+    let more = if blocking.len() > first.len() {
+        format!(" and {} more", blocking.len() - first.len())
+    } else {
+        String::new()
+    };
+    let detail = format!(
+        "these breaks of the period are open: {}{more}; resolve them, or carry them through {ends_on}",
+        first.join(", ")
+    );
+    Err(Code::PeriodNotClosable.because(detail).into())
+}
+
+const OVERDUE: &str =
+    "SELECT break_id FROM break_timer WHERE escalates_at < ?1 ORDER BY escalates_at LIMIT ?2";
+
+pub(crate) static ESCALATE_BREAKS: Job = Job {
+    name: "escalate_breaks",
+    is_due: |sql, now| Ok(sql.number(OVERDUE, &values![now, 1_i64])?.is_some()),
+    step: |commit, actor| {
+        let ids: Vec<i64> =
+            commit.sql.all(OVERDUE, &values![commit.now, MAX_AT_ONCE as i64], |row| row.get(0))?;
+        let today = commit.today;
+        let escalate = |open: &Break| {
+            Step::of(open, "escalated", |state| {
+                state.escalations = state.escalations_due(today).max(state.escalations + 1)
+            })
+        };
+        Ok(change(commit, Authority::of(actor), &ids, |open| Some(escalate(open)))?.len() as u64)
+    },
+};

@@ -1,0 +1,161 @@
+//! A source as other capabilities need it: what has changed in one of its bank accounts, and where it stands.
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use oncebook_core::money::Currency;
+use oncebook_core::spelling::Hash;
+use oncebook_core::statement::StatedBalance;
+use oncebook_store::{Transaction, Value, values};
+
+use super::reading::Record;
+use super::stored::{LINE_COLUMNS, StoredLine, StoredStatement, counted_lines};
+use crate::Result;
+
+/// One bank account of a source.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BankFeed<'a> {
+    pub source: &'a str,
+    pub statements: &'a [StoredStatement],
+    pub bank_account: &'a str,
+    pub currency: Currency,
+}
+
+/// A file that a source has received.
+#[derive(Debug)]
+pub(crate) struct Received {
+    pub position: i64,
+    pub name: String,
+    pub sha256: Hash,
+    pub state: String,
+    pub at: Timestamp,
+}
+
+impl BankFeed<'_> {
+    /// The lines that count on the days that files have touched after a position, and the id of the
+    /// first row that is new. Older ones are among them because an advice may have added detail.
+    pub fn lines_touched(
+        self,
+        sql: &mut Transaction<'_>,
+        after: i64,
+    ) -> Result<(Vec<StoredLine>, i64)> {
+        let touched = "SELECT min(n.first_line_id), min(s.first_on), max(s.last_on)
+            FROM statement s JOIN line_run n ON n.statement_id = s.id WHERE s.source = ?1 AND n.position > ?2";
+        let touched = sql.one(touched, &values![self.source, after], |row| {
+            Ok(row.get::<Option<i64>>(0)?.zip(row.get::<Option<Date>>(1)?.zip(row.get(2)?)))
+        })?;
+        let Some((first_new, days)) = touched.flatten() else { return Ok((Vec::new(), i64::MAX)) };
+        Ok((
+            counted_lines(sql, self.statements, (self.bank_account, self.currency), Some(days))?,
+            first_new,
+        ))
+    }
+
+    /// The content ids of the source's rows that have ended after a position. A later row may have the same.
+    pub fn ended(self, sql: &mut Transaction<'_>, after: i64) -> Result<Vec<i64>> {
+        let ended = "SELECT coalesce(l.same_as, l.id) FROM line_end e JOIN statement_line l ON l.id = e.line_id
+            JOIN statement s ON s.id = l.statement_id WHERE e.position > ?1 AND s.source = ?2 AND s.bank_account = ?3 AND s.currency = ?4";
+        Ok(sql.all(
+            ended,
+            &values![after, self.source, self.bank_account, self.currency.code()],
+            |row| row.get(0),
+        )?)
+    }
+
+    fn own(&self) -> impl Iterator<Item = &StoredStatement> {
+        self.statements.iter().filter(|statement| statement.is_of(self.bank_account, self.currency))
+    }
+
+    pub fn first_on(self) -> Option<Date> {
+        self.own().map(|statement| statement.cover.first_on).min()
+    }
+
+    /// Whether a file counts for it, and states no balance.
+    pub fn is_without_balances(self, file: &Received) -> bool {
+        self.own().any(|statement| {
+            statement.import_id == file.position && statement.cover.closing.is_none()
+        })
+    }
+
+    /// The last day that its statements cover.
+    pub fn last_on(self) -> Option<Date> {
+        self.own().map(|statement| statement.cover.last_on).max()
+    }
+
+    /// The balance at the end of a day, from the nearest closing balance that the bank has stated.
+    pub fn stated_balance(self, sql: &mut Transaction<'_>, day: Date) -> Result<Option<i128>> {
+        // A day may have several statements, and only the one that no other follows ends it.
+        let is_followed = |(statement, closing): &(&StoredStatement, StatedBalance)| {
+            self.own().any(|next| {
+                next.id != statement.id
+                    && next.cover.closing.is_some_and(|end| end.on == closing.on)
+                    && next
+                        .cover
+                        .opening
+                        .is_some_and(|start| start.amount_minor == closing.amount_minor)
+            })
+        };
+        let closings: Vec<_> = self
+            .own()
+            .filter_map(|statement| Some((statement, statement.cover.closing?)))
+            .collect();
+        let days = closings.iter().map(|(_, closing)| closing.on);
+        let Some(nearest) = days.clone().filter(|on| *on >= day).min().or(days.max()) else {
+            return Ok(None);
+        };
+        let of_the_day = closings.iter().filter(|(_, closing)| closing.on == nearest);
+        let closing = of_the_day
+            .max_by_key(|closing| !is_followed(closing))
+            .map_or(0, |(_, closing)| closing.amount_minor);
+        let (first, last) = (nearest.min(day), nearest.max(day));
+        let lines = counted_lines(
+            sql,
+            self.statements,
+            (self.bank_account, self.currency),
+            Some((first, last)),
+        )?;
+        let between = lines
+            .iter()
+            .filter(|stored| first < stored.line.booked_on && stored.line.booked_on <= last);
+        let between: i128 = between.map(|stored| i128::from(stored.line.amount_minor)).sum();
+        Ok(Some(i128::from(closing) + if nearest < day { between } else { -between }))
+    }
+}
+
+pub(crate) fn lines_by_id(
+    sql: &mut Transaction<'_>,
+    ids: &[Value<'_>],
+    mut take: impl FnMut(StoredLine),
+) -> Result<()> {
+    let query = format!("SELECT {LINE_COLUMNS} FROM statement_line l WHERE l.id = ANY(?1)");
+    Ok(sql.for_each_of(&query, &[], ids, |row| StoredLine::of(row).map(&mut take))?)
+}
+
+/// In the order in which they first came.
+pub(crate) fn received_by(sql: &mut Transaction<'_>, source: &str) -> Result<Vec<Received>> {
+    let files = "SELECT f.position, f.name, f.sha256, l.state, e.recorded_at FROM import_file f JOIN event e ON e.position = f.position
+        JOIN lifecycle_state l ON l.kind = 'import' AND l.subject = f.position WHERE f.source = ?1 ORDER BY f.position";
+    Ok(sql.all(files, &values![source], |row| {
+        Ok(Received {
+            position: row.get(0)?,
+            name: row.text(1)?.into(),
+            sha256: row.get(2)?,
+            state: row.text(3)?.into(),
+            at: row.get(4)?,
+        })
+    })?)
+}
+
+impl Received {
+    pub fn content(&self, sql: &mut Transaction<'_>) -> Result<Vec<u8>> {
+        Record::known(sql, self.position)?.content(sql)
+    }
+
+    /// Whether its lines count, and touch these days.
+    pub fn covers(&self, feed: BankFeed<'_>, days: (Date, Date)) -> bool {
+        feed.statements.iter().any(|statement| {
+            statement.import_id == self.position
+                && (statement.is_advice || statement.is_of(feed.bank_account, feed.currency))
+                && statement.shares_a_day_with(days)
+        })
+    }
+}

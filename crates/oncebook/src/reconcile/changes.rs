@@ -1,0 +1,526 @@
+//! What a run or a decision changes, and how that is written.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use jiff::civil::Date;
+use oncebook_core::account::AccountName;
+use oncebook_core::entry::NewEntry;
+use oncebook_core::matching::{Class, Key, Settled, Side};
+use oncebook_core::reconciliation::Compare;
+use oncebook_core::refusal::Code;
+use oncebook_core::text::Text;
+use oncebook_store::{Rows, Transaction, Value, values};
+use serde_json::{Value as Json, json};
+
+use super::items::{ItemId, Kind, OpenItems, Record, Unmatched, load_open, signed, store_open};
+use super::matches::{Histories, Member, StoredMatch, histories, pack_reference};
+use super::summary::{ReconcileReport, Run, Summary, Tally};
+use super::tables::{
+    MATCH_END, MATCH_ITEM, RECONCILIATION, RECONCILIATION_RUN, RECONCILIATION_TERMS,
+};
+use super::terms::Reconciliation;
+use super::{BREAK_KIND, query};
+use crate::Result;
+use crate::book::{Actor, Authority, Commit, to_json};
+use crate::breaks::{self, NewBreak, Step};
+use crate::ledger::{post_own, reverse_own};
+
+pub(super) const REVERSAL: &str = "reversal";
+const ROWS_AT_ONCE: usize = 1 << 15;
+
+#[derive(Debug)]
+pub(super) struct Changes {
+    pub of: Reconciliation,
+    pub as_of: Date,
+    pub known_to: i64,
+    pub was_open: OpenItems,
+    pub open: OpenItems,
+    /// Of every item that it matches.
+    pub histories: Histories,
+    pub matches: Vec<NewMatch>,
+    pub members: Vec<(Member, Reference)>,
+    pub ends: Vec<(StoredMatch, &'static str)>,
+    /// Why an item that was open no longer is, unless it has matched.
+    pub closed_because: HashMap<ItemId, &'static str>,
+    pub unseen_rows: Vec<Record>,
+    pub tally: Vec<(String, Tally)>,
+    pub alerts: Vec<String>,
+    /// What a person decided, for the events.
+    pub decision: Option<(&'static str, Json)>,
+    adjustments: Vec<Adjustment>,
+}
+
+/// The key and the amount by which an item's duplicate would be known.
+pub(super) type Reference = (Key, i64);
+
+#[derive(Debug)]
+pub(super) struct NewMatch {
+    pub rule: Text,
+    pub evidence: Text,
+    pub members: Range<usize>,
+}
+
+/// An entry that makes the ledger tie with the other side of a match.
+#[derive(Debug)]
+struct Adjustment {
+    of_match: usize,
+    member: Member,
+    entry: NewEntry,
+}
+
+impl Changes {
+    /// None yet.
+    pub fn new(sql: &mut Transaction<'_>, of: Reconciliation) -> Result<Self> {
+        let was_open = load_open(sql, of.id())?;
+        let (as_of, known_to, tally) = of
+            .past
+            .as_ref()
+            .map(|past| (past.as_of, past.known_to, past.tally.clone()))
+            .unwrap_or_default();
+        Ok(Self {
+            of,
+            as_of,
+            known_to,
+            open: was_open.clone(),
+            was_open,
+            histories: Histories::default(),
+            matches: Vec::new(),
+            members: Vec::new(),
+            ends: Vec::new(),
+            closed_because: HashMap::default(),
+            unseen_rows: Vec::new(),
+            tally,
+            alerts: Vec::new(),
+            decision: None,
+            adjustments: Vec::new(),
+        })
+    }
+
+    pub fn add_match(
+        &mut self,
+        rule: &str,
+        evidence: &str,
+        members: impl IntoIterator<Item = (Member, Reference)>,
+    ) {
+        let first = self.members.len();
+        self.members.extend(members);
+        self.matches.push(NewMatch {
+            rule: rule.into(),
+            evidence: evidence.into(),
+            members: first..self.members.len(),
+        });
+    }
+
+    /// Posts the last match's charges and its tolerated difference, where the terms name accounts for them.
+    pub fn settle_last(&mut self, reference: &str) -> Result<()> {
+        let members = &self.members[self.matches.last().map_or(0..0, |last| last.members.clone())];
+        let moved: i128 =
+            members.iter().map(|(member, _)| signed(member.side, member.amount_minor)).sum();
+        let tolerated: i128 = members
+            .iter()
+            .map(|(member, (_, matching_minor))| signed(member.side, *matching_minor))
+            .sum();
+        let definition = self.of.definition();
+        let parts = [
+            (&definition.fees_to, moved - tolerated, "Charges"),
+            (&definition.differences_to, tolerated, "Tolerated difference"),
+        ];
+        let parts: Vec<_> = parts
+            .into_iter()
+            .filter(|(_, minor, _)| *minor != 0)
+            .filter_map(|(account, minor, what)| Some((account.clone()?, minor, what)))
+            .collect();
+        parts.into_iter().try_for_each(|(account, minor, what)| {
+            self.adjust_last(account, minor, reference, what)
+        })
+    }
+
+    /// Posts `difference`, the left less the right, out of the last match and into `account`.
+    pub fn adjust_last(
+        &mut self,
+        account: AccountName,
+        difference: i128,
+        reference: &str,
+        description: &str,
+    ) -> Result<()> {
+        let of_match = self.matches.len() - 1;
+        let members = self.members_of(&self.matches[of_match]);
+        let earlier =
+            self.adjustments.iter().rev().take_while(|other| other.of_match == of_match).count();
+        let (member, mut entry) = self.balancing_entry(&members, account, difference, None)?;
+        (entry.key, entry.reference, entry.description) =
+            (format!("{} {earlier}", entry.key).into(), one_line(reference), one_line(description));
+        self.adjustments.push(Adjustment {
+            of_match,
+            member: Member { is_adjustment: true, ..member },
+            entry,
+        });
+        Ok(())
+    }
+
+    /// The entry that takes a difference out of `members`, and its posting, which has no id yet.
+    pub fn balancing_entry(
+        &self,
+        members: &[Member],
+        account: AccountName,
+        difference: i128,
+        on: Option<Date>,
+    ) -> Result<(Member, NewEntry)> {
+        let definition = self.of.definition();
+        let (side, ledger) = definition.ledger().ok_or_else(|| Code::WrongState.because("only a side that is one whole ledger account can be posted to; correct the other system"))?;
+        let amount_minor = i64::try_from(-signed(side, difference)).map_err(|_| {
+            Code::AmountOverflow.because("the difference is too large for one entry")
+        })?;
+        let first_day = definition.start.as_ref().and_then(|start| start.on.tomorrow().ok());
+        let on = on
+            .or(members.iter().map(|member| member.on).max())
+            .max(first_day)
+            .unwrap_or(self.as_of);
+        let debit = if definition.feeds()[side as usize].reversed {
+            -i128::from(amount_minor)
+        } else {
+            amount_minor.into()
+        };
+        let first = members[0].id;
+        let key =
+            format!("{first} {}", self.histories.get(&first).map_or(0, |history| history.attempts));
+        let entry = NewEntry {
+            effective_on: Some(on),
+            ..NewEntry::transfer(&key, ledger.clone(), account, self.of.currency.amount(debit))
+        };
+        Ok((Member { id: ItemId(0), side, on, amount_minor, is_adjustment: false }, entry))
+    }
+
+    fn is_empty(&self) -> bool {
+        let is_as_before = self
+            .of
+            .past
+            .as_ref()
+            .is_some_and(|past| past.terms == self.of.terms && past.tally == self.tally);
+        is_as_before
+            && self.matches.is_empty()
+            && self.ends.is_empty()
+            && self.unseen_rows.is_empty()
+            && self.open == self.was_open
+    }
+
+    pub fn report(&self) -> ReconcileReport {
+        let mut open = BTreeMap::<Class, Tally>::new();
+        self.open.values().for_each(|Unmatched { record, class, .. }| {
+            open.entry(*class).or_default().add(record.side as usize, record.facts.amount_minor)
+        });
+        let (rules, mut tally) = (&self.of.definition().matching.rules, self.tally.clone());
+        tally.sort_by_cached_key(|(name, _)| {
+            rules.iter().position(|rule| rule.name() == *name).unwrap_or(usize::MAX)
+        });
+        ReconcileReport::new(
+            self.as_of,
+            vec![Summary::new(self.of.currency, &tally, &open)],
+            self.alerts.clone(),
+        )
+    }
+
+    /// Also returns the id of the first new match.
+    pub fn publish(
+        mut self,
+        commit: &mut Commit<'_>,
+        by: Authority<'_>,
+    ) -> Result<(ReconcileReport, i64)> {
+        let (mut run, first_match_id) = (
+            Run { name: self.of.terms.name.clone(), ..Run::default() },
+            commit.next_id(&MATCH_ITEM)?,
+        );
+        if self.is_empty() {
+            return Ok((ReconcileReport { run: Some(run), ..self.report() }, first_match_id));
+        }
+        let id = self.of.id().map_or_else(|| commit.next_id(&RECONCILIATION), Ok)?;
+        (run.new_matches, run.ended_matches) = (self.matches.len() as u64, self.ends.len() as u64);
+        self.claim_lines(commit, by.actor)?;
+        run.entries = self.reverse_adjustments(commit)? + self.post_adjustments(commit, id)?;
+        self.count();
+
+        let report = ReconcileReport { run: Some(run), ..self.report() };
+        let position = match &self.decision {
+            Some((kind, detail)) => commit.audit(
+                by,
+                kind,
+                &json!({"reconciliation": self.of.terms.name, "decision": detail}),
+            )?,
+            None => commit.record(by.actor, "reconciliation.ran", &report)?,
+        };
+        if self.of.past.is_none() {
+            commit.append(&Rows::one(&RECONCILIATION, values![id, position, self.of.origin()]))?;
+        }
+        if self.of.past.as_ref().is_none_or(|past| past.terms != self.of.terms) {
+            let (terms_id, terms) =
+                (commit.next_id(&RECONCILIATION_TERMS)?, to_json(&self.of.terms));
+            commit.append(&Rows::one(
+                &RECONCILIATION_TERMS,
+                values![terms_id, position, id, terms.as_str()],
+            ))?;
+        }
+        let (run_id, tally) = (commit.next_id(&RECONCILIATION_RUN)?, to_json(&self.tally));
+        commit.append(&Rows::one(
+            &RECONCILIATION_RUN,
+            values![run_id, position, id, self.as_of, self.known_to, tally.as_str()],
+        ))?;
+        query::store(commit, position, id, &self.unseen_rows)?;
+        let mut ends = Rows::new(&MATCH_END);
+        (commit.next_id(&MATCH_END)?..).zip(&self.ends).for_each(|(end_id, (ended, because))| {
+            ends.push(values![end_id, position, ended.id, *because])
+        });
+        commit.append(&ends)?;
+        self.write_matches(commit, [position, id, run_id])?;
+        store_open(&mut commit.sql, id, &self.was_open, &self.open)?;
+        self.follow_with_breaks(commit, by.actor)?;
+        Ok((report, first_match_id))
+    }
+
+    /// A line that matched in two ledger accounts would prove twice the money that there is.
+    fn claim_lines(&self, commit: &mut Commit<'_>, actor: &Actor) -> Result<()> {
+        let lines = || {
+            self.members.iter().map(|(member, _)| member.id).filter(|id| id.kind() == Kind::Line)
+        };
+        for rival in self.of.rivals(&mut commit.sql)?.iter().filter(|_| lines().next().is_some()) {
+            let taken = histories(&mut commit.sql, rival.id(), lines())?
+                .into_iter()
+                .filter(|(_, history)| history.standing.is_some());
+            if let Some(line) = taken.map(|(id, _)| id).min() {
+                return Err(Code::BankAccountTaken
+                    .because(format!(
+                        "{line} is matched in {}; give the two filters that share no line",
+                        rival.terms.name
+                    ))
+                    .into());
+            }
+            // Only a match shows which of two ledger accounts was the mistake.
+            if !rival.terms.is_defined
+                && rival
+                    .past
+                    .iter()
+                    .flat_map(|past| &past.tally)
+                    .all(|(_, tally)| tally.0[1].0 == 0)
+            {
+                let mistaken = breaks::open_in(&mut commit.sql, BREAK_KIND, rival.origin())?;
+                breaks::close_all(commit, actor, mistaken.values(), "wrong_account")?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each adjustment of an ending match is reversed, and matched with its reversal.
+    fn reverse_adjustments(&mut self, commit: &mut Commit<'_>) -> Result<u64> {
+        let adjustments: Vec<Member> = self
+            .ends
+            .iter()
+            .flat_map(|(ended, _)| &ended.members)
+            .filter(|member| member.is_adjustment)
+            .copied()
+            .collect();
+        self.histories.extend(histories(
+            &mut commit.sql,
+            self.of.id(),
+            adjustments.iter().map(|member| member.id),
+        )?);
+        let mut reversed = 0;
+        for member in
+            adjustments.into_iter().map(|member| Member { is_adjustment: false, ..member })
+        {
+            let Some(reversal) = reverse_own(
+                commit,
+                Authority::of(&Actor::oncebook()),
+                (member.id.number(), member.on),
+                "Its match has ended",
+            )?
+            else {
+                continue;
+            };
+            let reversal = Member {
+                id: ItemId::new(Kind::Posting, reversal),
+                amount_minor: -member.amount_minor,
+                ..member
+            };
+            // If the ledger account itself has changed, neither is an item any more.
+            if self.open.remove(&member.id).is_some() {
+                self.add_match(
+                    REVERSAL,
+                    "",
+                    [member, reversal].map(|member| (member, (Key::NONE, 0))),
+                );
+            }
+            reversed += 1;
+        }
+        Ok(reversed)
+    }
+
+    /// The rules that call for them were approved, so the book itself posts them.
+    fn post_adjustments(&mut self, commit: &mut Commit<'_>, id: i64) -> Result<u64> {
+        let entries = self
+            .adjustments
+            .iter_mut()
+            .map(|adjustment| std::mem::take(&mut adjustment.entry))
+            .collect();
+        let postings = post_own(
+            commit,
+            Authority::of(&Actor::oncebook()),
+            &format!("reconciliation {id}"),
+            entries,
+        )?;
+        self.adjustments.iter_mut().zip(postings).for_each(|(adjustment, posting)| {
+            adjustment.member.id = ItemId::new(Kind::Posting, posting)
+        });
+        Ok(self.adjustments.len() as u64)
+    }
+
+    /// Each new match with its items and its adjustments.
+    fn each_match(
+        &self,
+    ) -> impl Iterator<Item = (&NewMatch, impl Iterator<Item = (Member, Reference)> + Clone)> {
+        let mut later = &self.adjustments[..];
+        self.matches.iter().enumerate().map(move |(at, found)| {
+            let own;
+            (own, later) = later
+                .split_at(later.iter().take_while(|adjustment| adjustment.of_match == at).count());
+            (
+                found,
+                self.members[found.members.clone()]
+                    .iter()
+                    .copied()
+                    .chain(own.iter().map(|adjustment| (adjustment.member, (Key::NONE, 0)))),
+            )
+        })
+    }
+
+    fn count(&mut self) {
+        fn of_rule<'t>(tally: &'t mut Vec<(String, Tally)>, rule: &str) -> &'t mut Tally {
+            let at = tally.iter().position(|(name, _)| name == rule).unwrap_or_else(|| {
+                tally.push((rule.into(), Tally::default()));
+                tally.len() - 1
+            });
+            &mut tally[at].1
+        }
+        let mut tally = std::mem::take(&mut self.tally);
+        for (ended, _) in &self.ends {
+            let tally = of_rule(&mut tally, &ended.rule);
+            ended
+                .members
+                .iter()
+                .for_each(|member| tally.remove(member.side as usize, member.amount_minor));
+        }
+        for (found, members) in self.each_match() {
+            let tally = of_rule(&mut tally, &found.rule);
+            members.for_each(|(member, _)| tally.add(member.side as usize, member.amount_minor));
+        }
+        self.tally = tally;
+    }
+
+    fn write_matches(
+        &self,
+        commit: &mut Commit<'_>,
+        [position, id, run_id]: [i64; 3],
+    ) -> Result<()> {
+        let (mut rows, mut row_id) = (Rows::new(&MATCH_ITEM), commit.next_id(&MATCH_ITEM)?);
+        let (mut references, mut last_on) = (Vec::new(), Date::MIN);
+        for (found, members) in self.each_match() {
+            let (match_id, count, mut last_reference) =
+                (row_id, members.clone().count() as i64, (Key::NONE, 0));
+            for (member, reference @ (key, amount_minor)) in members {
+                let [rule, evidence] = [&found.rule, &found.evidence].map(|text| {
+                    if row_id == match_id { Value::unless_empty(text) } else { Value::Null }
+                });
+                let attempt = self.histories.get(&member.id).map_or(0, |history| history.attempts);
+                rows.push(values![
+                    row_id,
+                    position,
+                    id,
+                    match_id,
+                    count,
+                    member.side == Side::Right,
+                    member.id.0,
+                    attempt,
+                    member.on,
+                    member.amount_minor,
+                    member.is_adjustment,
+                    rule,
+                    evidence
+                ]);
+                if key != Key::NONE
+                    && std::mem::replace(&mut last_reference, reference) != reference
+                {
+                    pack_reference(
+                        &mut references,
+                        match_id,
+                        Settled { key, amount_minor, on: member.on },
+                    );
+                    last_on = last_on.max(member.on);
+                }
+                row_id += 1;
+            }
+            if rows.iter().len() >= ROWS_AT_ONCE {
+                commit.append(&std::mem::replace(&mut rows, Rows::new(&MATCH_ITEM)))?;
+            }
+        }
+        if !references.is_empty() {
+            commit.sql.execute(
+                "INSERT INTO matched_references VALUES (?1, ?2, ?3, ?4)",
+                &values![run_id, id, last_on, &references[..]],
+            )?;
+        }
+        commit.append(&rows)
+    }
+
+    fn follow_with_breaks(&self, commit: &mut Commit<'_>, actor: &Actor) -> Result<()> {
+        let (mut steps, mut new_breaks) = (Vec::new(), Vec::new());
+        let mut breaks = breaks::open_in(&mut commit.sql, BREAK_KIND, self.of.origin())?;
+        let mut broken: Vec<&Unmatched> =
+            self.open.values().filter(|open| open.class != Class::Timing).collect();
+        broken.sort_by_key(|open| (open.record.on, open.record.side));
+        for Unmatched { record, class, .. } in broken {
+            let subject = Text::from(record.facts.id.to_string());
+            match breaks.remove(&subject) {
+                Some(open) => steps.extend(
+                    (open.state.class != class.name()).then(|| Step::reclass(&open, class.name())),
+                ),
+                None => new_breaks.push(NewBreak {
+                    subject,
+                    class: class.name().into(),
+                    arose_on: record.on,
+                    side: Some(record.side.name().into()),
+                    money: (self.of.definition().compare != Compare::Populations)
+                        .then_some((self.of.currency, record.facts.amount_minor)),
+                    reference: record.reference.clone(),
+                    description: record.text(),
+                }),
+            }
+        }
+        let mut closing: Vec<_> = breaks.into_values().collect();
+        closing.sort_unstable_by_key(|open| open.id);
+        let detail = self
+            .decision
+            .as_ref()
+            .map_or(Json::Null, |(_, detail)| json!({"note": detail["reason"]}));
+        for open in &closing {
+            let because = ItemId::parse(&open.subject).and_then(|id| self.closed_because.get(&id));
+            steps.push(Step::close(open, because.unwrap_or(&"matched")).with(detail.clone()));
+        }
+        breaks::advance(commit, actor, &steps)?;
+        breaks::raise(
+            commit,
+            actor,
+            self.of.raiser(BREAK_KIND, &self.of.definition().service.finance),
+            &new_breaks,
+        )
+    }
+
+    pub fn members_of(&self, found: &NewMatch) -> Vec<Member> {
+        self.members[found.members.clone()].iter().map(|(member, _)| *member).collect()
+    }
+}
+
+/// A bank's text as an entry can hold it.
+pub(super) fn one_line(text: &str) -> Text {
+    let text = text.replace(char::is_control, " ");
+    text[..text.floor_char_boundary(oncebook_core::text::MAX_NAME_BYTES)].trim().into()
+}

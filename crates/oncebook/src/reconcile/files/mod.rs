@@ -1,0 +1,208 @@
+//! Reconciles two files, with no book and no set-up.
+
+mod output;
+mod page;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use jiff::civil::Date;
+use oncebook_core::matching::{Class, Items, Matching, Outcome, Side, Task, match_items};
+use oncebook_core::money::Currency;
+use oncebook_core::refusal::Code;
+use oncebook_core::statement::Format;
+use oncebook_formats::statements::{ItemFile, read_items};
+use oncebook_formats::{Malformed, ReadOptions};
+use serde::Serialize;
+
+use super::summary::{ReconcileReport, SIGNS_LOOK_REVERSED, Summary, Tally};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct FileOptions {
+    /// For the left file and the right.
+    pub read: [ReadOptions; 2],
+    /// The side that counts money out as positive.
+    pub reversed: Option<Side>,
+    pub matching: Matching,
+    /// The day to which items are aged. By default, the files' latest date.
+    pub as_of: Option<Date>,
+}
+
+/// Two files, matched.
+#[derive(Debug)]
+pub struct Comparison {
+    pub report: ReconcileReport,
+    pub files: [FileRead; 2],
+    items: [Items; 2],
+    outcomes: Vec<(Currency, Outcome)>,
+    matching: Matching,
+}
+
+/// What was understood of a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct FileRead {
+    pub name: String,
+    pub format: Format,
+    pub items: u64,
+    /// Rows that are pending or failed, and take no part.
+    pub unbooked: u64,
+    pub first_on: Option<Date>,
+    pub last_on: Option<Date>,
+    /// For a table, which columns were read, and how.
+    pub understood: Option<ReadOptions>,
+    pub unused_columns: Vec<String>,
+}
+
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// let [ours, bank] = ["ours.csv", "bank.csv"].map(|name| folder.path().join(name));
+/// std::fs::write(&ours, "date,amount,reference\n2027-01-04,10.00,INV-7\n")?;
+/// std::fs::write(&bank, "date,amount,description\n2027-01-11,10.00,Thank you for inv 7\n")?;
+/// let comparison = oncebook::reconcile_files([&ours, &bank], &oncebook::FileOptions::default())?;
+/// assert!(comparison.report.is_clear() && comparison.report.matched.left == 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn reconcile_files(paths: [&Path; 2], options: &FileOptions) -> Result<Comparison> {
+    options.matching.check_form()?;
+    let read = |side: usize| {
+        let with_any_currency = ReadOptions {
+            unknown_currency: Some(Currency::unknown()),
+            ..options.read[side].clone()
+        };
+        let file = crate::ledger::rereadable(paths[side]).map_err(Malformed::from);
+        let mut file = file
+            .and_then(|file| read_items(file, &with_any_currency))
+            .map_err(|malformed| Error::in_file(paths[side], malformed))?;
+        if options.reversed == Some(Side::BOTH[side]) {
+            file.items.reverse_signs();
+        }
+        Ok::<_, Error>((FileRead::of(paths[side], &file), file))
+    };
+    let ((left_read, mut left), (right_read, mut right)) = std::thread::scope(|threads| {
+        let right = threads.spawn(|| read(1));
+        Ok::<_, Error>((read(0)?, right.join().expect("reading does not panic")?))
+    })?;
+    share_currency(&mut left, &mut right)?;
+    let (files, sides) = ([left_read, right_read], [left, right]);
+    let as_of = options
+        .as_of
+        .or(files[0].last_on.max(files[1].last_on))
+        .unwrap_or(Date::constant(1970, 1, 1));
+
+    let mut alerts = Vec::new();
+    for (read, ItemFile { file, .. }) in files.iter().zip(&sides) {
+        alerts.extend(
+            file.failed_controls
+                .first()
+                .map(|fault| Malformed::from(vec![fault.clone()]).describe(&read.name)),
+        );
+        alerts.extend(
+            file.not_importable
+                .iter()
+                .filter(|_| !file.format.is_table())
+                .map(|cause| format!("{}: {cause}", read.name)),
+        );
+        alerts.extend((read.items == 0).then(|| format!("{} has no items", read.name)));
+    }
+    let currencies: BTreeSet<Currency> =
+        sides.iter().flat_map(|side| &side.booked).map(|(currency, _)| *currency).collect();
+    let (mut outcomes, mut summaries) = (Vec::new(), Vec::new());
+    for currency in currencies {
+        let rows = sides.each_ref().map(|side| {
+            side.booked
+                .iter()
+                .find(|(other, _)| *other == currency)
+                .map_or(&[][..], |(_, rows)| rows)
+        });
+        let items = sides.each_ref().map(|side| &side.items);
+        let task = Task {
+            items,
+            rows,
+            currency,
+            matching: &options.matching,
+            as_of,
+            earlier: &[],
+            forbidden: &[],
+        };
+        let outcome = match_items(task);
+        summaries.push(summarize(task, &outcome));
+        outcomes.push((currency, outcome));
+    }
+    if outcomes.iter().any(|(_, outcome)| outcome.signs_look_reversed) {
+        alerts.push(format!("{SIGNS_LOOK_REVERSED}; try --reverse left or --reverse right"));
+    }
+    let report = ReconcileReport::new(as_of, summaries, alerts);
+    Ok(Comparison {
+        report,
+        files,
+        items: sides.map(|side| side.items),
+        outcomes,
+        matching: options.matching.clone(),
+    })
+}
+
+/// A table that names no currency is in the other file's, if that has only one.
+fn share_currency(left: &mut ItemFile, right: &mut ItemFile) -> Result<()> {
+    let unknown = Currency::unknown();
+    let lacks_one = |side: &ItemFile| side.booked.iter().any(|(currency, _)| *currency == unknown);
+    let (lacking, other) = if lacks_one(left) { (left, right) } else { (right, left) };
+    match (&mut lacking.booked[..], &other.booked[..]) {
+        (currencies, _) if currencies.iter().all(|(currency, _)| *currency != unknown) => {}
+        ([_], []) => {}
+        ([(currency, _)], [(only, _)]) if only.decimals() == unknown.decimals() => {
+            *currency = *only
+        }
+        _ => {
+            return Err(Code::Invalid
+                .because("a file has amounts without a currency; name it with --currency")
+                .into());
+        }
+    }
+    Ok(())
+}
+
+fn summarize(Task { items, rows, currency, matching, .. }: Task<'_>, outcome: &Outcome) -> Summary {
+    let (mut matched, mut open) =
+        (vec![Tally::default(); matching.rules.len().max(1)], BTreeMap::<Class, Tally>::new());
+    // The first rule has most items, and is what remains of the total: that spares visiting them.
+    for side in [0, 1] {
+        rows[side].iter().for_each(|at| matched[0].add(side, items[side].amount_minor(*at)));
+    }
+    for found in outcome.groups().filter(|found| found.rule > 0) {
+        for (side, at) in found.each() {
+            matched[0].remove(side, items[side].amount_minor(at));
+            matched[usize::from(found.rule)].add(side, items[side].amount_minor(at));
+        }
+    }
+    for item in &outcome.open {
+        let (side, amount_minor) =
+            (item.side as usize, items[item.side as usize].amount_minor(item.at));
+        matched[0].remove(side, amount_minor);
+        open.entry(item.class).or_default().add(side, amount_minor);
+    }
+    Summary::new(
+        currency,
+        &matching.rules.iter().map(|rule| rule.name()).zip(matched).collect::<Vec<_>>(),
+        &open,
+    )
+}
+
+impl FileRead {
+    fn of(path: &Path, ItemFile { file, items, booked }: &ItemFile) -> Self {
+        let days = booked.iter().flat_map(|(_, rows)| rows).map(|at| items.on(*at));
+        let (first_on, last_on) =
+            days.map(|day| (day, day)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unzip();
+        let count: usize = booked.iter().map(|(_, rows)| rows.len()).sum();
+        Self {
+            name: path.file_name().unwrap_or_default().to_string_lossy().into(),
+            format: file.format,
+            items: count as u64,
+            unbooked: (items.len() - count) as u64 + file.left_out,
+            first_on,
+            last_on,
+            understood: file.understood.clone(),
+            unused_columns: file.unused_columns.clone(),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The files that a comparison leaves.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use oncebook_core::matching::{Match, Matching, Open, Side};
+use oncebook_core::money::Currency;
+use oncebook_formats::Malformed;
+use oncebook_formats::spreadsheet::{Cell, Sheets, push_text, write_csv};
+
+use super::Comparison;
+use crate::reconcile::summary::nearest;
+use crate::{Error, Result};
+
+const MATCH_COLUMNS: [&str; 6] = ["match", "side", "row", "rule", "identifier", "difference"];
+const OPEN_COLUMNS: [&str; 10] = [
+    "side",
+    "row",
+    "class",
+    "date",
+    "amount",
+    "currency",
+    "reference",
+    "counterparty",
+    "description",
+    "nearest",
+];
+const SUMMARY_COLUMNS: [&str; 7] =
+    ["currency", "what", "left_items", "left_amount", "right_items", "right_amount", "difference"];
+
+impl Comparison {
+    /// Writes `matches.csv`, `open.csv`, `report.html`, `rules.toml` and, if asked, `result.xlsx`.
+    pub fn write(&self, folder: &Path, with_xlsx: bool) -> Result<()> {
+        let path = |name: &str| folder.join(name);
+        let write = || {
+            std::fs::create_dir_all(folder)?;
+            // Emptying a large file in place makes some file systems write the new one out at once.
+            for name in ["matches.csv", "open.csv", "result.xlsx"]
+                .map(path)
+                .iter()
+                .filter(|path| path.exists())
+            {
+                std::fs::remove_file(name)?;
+            }
+            std::thread::scope(|threads| {
+                let matches =
+                    threads.spawn(|| self.write_matches(File::create(path("matches.csv"))?));
+                write_csv(File::create(path("open.csv"))?, OPEN_COLUMNS, self.open_rows())?;
+                std::fs::write(path("report.html"), self.page())?;
+                self.write_rules(folder)?;
+                if with_xlsx {
+                    std::fs::write(path("result.xlsx"), self.workbook()?)?;
+                }
+                matches.join().expect("writing does not panic")
+            })
+        };
+        write().map_err(|error: io::Error| {
+            Error::in_file(folder, Malformed::whole_file(format!("cannot be written: {error}")))
+        })
+    }
+
+    /// Rules that someone has edited, and that this run did not use, are kept.
+    fn write_rules(&self, folder: &Path) -> io::Result<()> {
+        let (path, rules) = (
+            folder.join("rules.toml"),
+            toml::to_string(&self.matching).expect("rules have a TOML form"),
+        );
+        match std::fs::read_to_string(&path)
+            .map(|old| toml::from_str::<Matching>(&old).is_ok_and(|old| old == self.matching))
+        {
+            Ok(true) => return Ok(()),
+            Ok(false) => std::fs::rename(&path, folder.join("rules.previous.toml"))?,
+            Err(_) => {}
+        }
+        std::fs::write(path, format!("# Edit these, and pass this file to --rules.\n{rules}"))
+    }
+
+    /// The left amount less the right. Only a match with a story has one.
+    fn difference(&self, found: Match<'_>) -> i128 {
+        found
+            .each()
+            .map(|(side, at)| i128::from(self.items[side].amount_minor(at)) * [1, -1][side])
+            .sum()
+    }
+
+    /// It has a line for each item, so it is written without a cell's overhead.
+    fn write_matches(&self, mut out: File) -> io::Result<()> {
+        let ends: Vec<Vec<u8>> = (self.matching.rules.iter())
+            .map(|rule| {
+                let mut end = b",".to_vec();
+                push_text(&mut end, &rule.name());
+                end.push(b',');
+                end
+            })
+            .collect();
+        let (mut text, mut number, mut result) =
+            ((MATCH_COLUMNS.join(",") + "\n").into_bytes(), 0_u64, Ok(()));
+        let (mut numbers, mut rows, mut end) =
+            (itoa::Buffer::new(), itoa::Buffer::new(), Vec::new());
+        for (currency, outcome) in &self.outcomes {
+            outcome.for_each_match(|found| {
+                number += 1;
+                end.clone_from(&ends[usize::from(found.rule)]);
+                if found.evidence.is_empty() {
+                    end.push(b',');
+                } else {
+                    push_text(&mut end, found.evidence);
+                    end.push(b',');
+                    end.extend(
+                        Some(self.difference(found))
+                            .filter(|minor| *minor != 0)
+                            .into_iter()
+                            .flat_map(|minor| currency.amount(minor).to_string().into_bytes()),
+                    );
+                }
+                end.push(b'\n');
+                let number = numbers.format(number).as_bytes();
+                for (members, side) in found.members.into_iter().zip([&b",left,"[..], b",right,"]) {
+                    for at in members {
+                        text.extend_from_slice(number);
+                        text.extend_from_slice(side);
+                        text.extend_from_slice(rows.format(at + 1).as_bytes());
+                        text.extend_from_slice(&end);
+                    }
+                }
+                if text.len() > 256 << 10 {
+                    result =
+                        std::mem::replace(&mut result, Ok(())).and_then(|()| out.write_all(&text));
+                    text.clear();
+                }
+            });
+        }
+        result.and_then(|()| out.write_all(&text))
+    }
+
+    pub(super) fn open_items(&self) -> impl Iterator<Item = (Currency, &Open)> {
+        self.outcomes
+            .iter()
+            .flat_map(|(currency, outcome)| outcome.open.iter().map(|open| (*currency, open)))
+    }
+
+    pub(super) fn nearest(open: &Open) -> String {
+        nearest(open, |at| format!("{} {}", Side::BOTH[1 - open.side as usize].name(), at + 1))
+    }
+
+    fn open_rows(&self) -> impl Iterator<Item = [Cell<'_>; 10]> {
+        self.outcomes.iter().flat_map(move |(currency, outcome)| {
+            outcome.open.iter().map(move |open| {
+                let item = self.items[open.side as usize].get(open.at);
+                [
+                    open.side.name().into(),
+                    u64::from(open.at + 1).into(),
+                    open.class.name().into(),
+                    Cell::Date(item.on),
+                    Cell::Number(currency.amount(item.amount_minor)),
+                    currency.code().into(),
+                    item.reference.into(),
+                    item.counterparty.into(),
+                    item.description.into(),
+                    Self::nearest(open).into(),
+                ]
+            })
+        })
+    }
+
+    fn workbook(&self) -> io::Result<Vec<u8>> {
+        let mut sheets = Sheets::default();
+        let summary = self.report.currencies.iter().flat_map(|summary| {
+            summary.rows.iter().chain([&summary.total]).map(|row| {
+                let [left, right, difference] =
+                    [row.left_amount, row.right_amount, row.difference].map(Cell::Number);
+                [
+                    summary.currency.as_str().into(),
+                    row.name.as_str().into(),
+                    row.left_items.into(),
+                    left,
+                    row.right_items.into(),
+                    right,
+                    difference,
+                ]
+            })
+        });
+        sheets.add("Summary", SUMMARY_COLUMNS, summary)?;
+        sheets.add("Open", OPEN_COLUMNS, self.open_rows())?;
+        let (mut matched, mut number) = (Vec::new(), 0_u64);
+        for (currency, outcome) in &self.outcomes {
+            outcome.for_each_match(|found| {
+                number += 1;
+                matched.extend(
+                    found.each().map(|(side, at)| (number, side, at, found.rule, currency)),
+                );
+            });
+        }
+        let rows = matched.into_iter().map(|(number, side, at, rule, currency)| {
+            let item = self.items[side].get(at);
+            [
+                number.into(),
+                Side::BOTH[side].name().into(),
+                u64::from(at + 1).into(),
+                self.matching.rules[usize::from(rule)].name().into(),
+                Cell::Date(item.on),
+                Cell::Number(currency.amount(item.amount_minor)),
+                currency.code().into(),
+                item.reference.into(),
+                item.counterparty.into(),
+                item.description.into(),
+            ]
+        });
+        sheets.add(
+            "Matches",
+            [
+                "match",
+                "side",
+                "row",
+                "rule",
+                "date",
+                "amount",
+                "currency",
+                "reference",
+                "counterparty",
+                "description",
+            ],
+            rows,
+        )?;
+        sheets.into_bytes()
+    }
+}

@@ -1,0 +1,348 @@
+//! One pass over the new and the open items of a reconciliation that compares items.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use oncebook_core::decimal::Decimal;
+use oncebook_core::matching::{Class, Key, Open, Side, Task, match_items, pattern};
+use oncebook_core::reconciliation::{Booking, Direction};
+use oncebook_store::Transaction;
+use regex::Regex;
+
+use super::changes::{Changes, REVERSAL, Reference};
+use super::items::{ItemId, Kind, Pool, Record, Unmatched};
+use super::matches::{self, Member, StoredMatch, earlier_references, histories};
+use super::sides::{News, Reader, fits};
+use super::summary::{SIGNS_LOOK_REVERSED, nearest};
+use crate::Result;
+
+const ITEM_ENDED: &str = "item_ended";
+
+/// The items that take part.
+struct Field {
+    pools: [Pool; 2],
+    rows: [Vec<u32>; 2],
+}
+
+pub(super) fn pass(
+    sql: &mut Transaction<'_>,
+    changes: &mut Changes,
+    readers: &[Reader<'_>; 2],
+    news: [News; 2],
+) -> Result<()> {
+    let mut field = gather(sql, changes, readers, news)?;
+    field.cancel_reversals(changes);
+    let Field { pools, rows } = &field;
+    let Some(first_on) =
+        (0..2).flat_map(|side| rows[side].iter().map(move |at| pools[side].items.on(*at))).min()
+    else {
+        return Ok(());
+    };
+    let of = readers[0].of;
+    let earlier =
+        earlier_references(sql, of.id(), first_on, changes.ends.iter().map(|(ended, _)| ended.id))?;
+    let outcome = match_items(Task {
+        items: [&pools[0].items, &pools[1].items],
+        rows: [&rows[0], &rows[1]],
+        currency: of.currency,
+        matching: &of.definition().matching,
+        as_of: changes.as_of,
+        earlier: &earlier,
+        forbidden: &field.forbidden(changes),
+    });
+
+    let (rules, mut settled) =
+        (of.definition().matching.rules.iter().map(|rule| rule.name()).collect::<Vec<_>>(), Ok(()));
+    let posts = of.definition().differences_to.is_some() || of.definition().fees_to.is_some();
+    outcome.for_each_match(|found| {
+        changes.add_match(
+            &rules[usize::from(found.rule)],
+            found.evidence,
+            found.each().map(|(side, at)| field.member(side, at)),
+        );
+        if posts && settled.is_ok() {
+            settled = changes.settle_last(pools[0].items.get(found.members[0][0]).reference);
+        }
+    });
+    settled?;
+    let bookings = of
+        .definition()
+        .bookings
+        .iter()
+        .map(|booking| Ok((booking, pattern(&booking.text)?)))
+        .collect::<Result<Vec<_>>>()?;
+    for open in &outcome.open {
+        if !field.book(changes, &bookings, open)? {
+            field.leave_open(changes, open);
+        }
+    }
+    changes.alerts.extend(
+        outcome
+            .signs_look_reversed
+            .then(|| format!("{SIGNS_LOOK_REVERSED}; a side can be `reversed`")),
+    );
+    Ok(())
+}
+
+/// Ends the matches that have lost an item, and brings together all that is then unmatched.
+fn gather(
+    sql: &mut Transaction<'_>,
+    changes: &mut Changes,
+    readers: &[Reader<'_>; 2],
+    news: [News; 2],
+) -> Result<Field> {
+    let id = changes.of.id();
+    // Where each item of the news is. A first run has nothing to look up.
+    let places = news.each_ref().map(|news| {
+        (0..)
+            .zip(&news.pool.facts)
+            .filter(|_| id.is_some())
+            .map(|(at, facts)| (facts.id, at))
+            .collect::<HashMap<ItemId, u32>>()
+    });
+    let ended: HashSet<ItemId> = (0..2)
+        .flat_map(|side| {
+            news[side]
+                .ended
+                .iter()
+                .filter(|id| !places[side].contains_key(id))
+                .copied()
+                .collect::<Vec<_>>()
+        })
+        .collect();
+    let has_ended = |side: Side, id: ItemId| {
+        ended.contains(&id)
+            || news[side as usize].is_complete && !places[side as usize].contains_key(&id)
+    };
+    let is_lost = |member: &Member| {
+        let (pool, place) =
+            (&news[member.side as usize].pool, places[member.side as usize].get(&member.id));
+        has_ended(member.side, member.id)
+            || place.is_some_and(|at| {
+                (pool.items.on(*at), pool.facts[*at as usize].amount_minor)
+                    != (member.on, member.amount_minor)
+            })
+    };
+
+    let mut ending = BTreeMap::<i64, StoredMatch>::new();
+    if news.iter().any(|news| news.is_complete) {
+        ending.extend(
+            matches::scan(sql, id, |found| {
+                found.ended_because.is_none() && found.members.iter().any(is_lost)
+            })?
+            .into_iter()
+            .map(|found| (found.id, found)),
+        );
+    } else {
+        for match_id in histories(sql, id, ended.iter().copied())?
+            .values()
+            .filter_map(|history| history.standing)
+        {
+            ending.extend(matches::load(sql, match_id)?.map(|found| (match_id, found)));
+        }
+    }
+    let mut waiting: Vec<Record> = Vec::new();
+    for (id, Unmatched { record, .. }) in std::mem::take(&mut changes.open) {
+        match has_ended(record.side, id) {
+            true => _ = changes.closed_because.insert(id, ITEM_ENDED),
+            false => waiting.push(record),
+        }
+    }
+    for reader in readers {
+        let freed = ending
+            .values()
+            .flat_map(|found| &found.members)
+            .filter(|member| member.side == reader.side && !has_ended(member.side, member.id));
+        waiting.extend(reader.fetch(sql, &freed.map(|member| member.id).collect::<Vec<_>>())?);
+    }
+    let mut pools = news.map(|news| news.pool);
+    for record in
+        waiting.iter().filter(|record| !places[record.side as usize].contains_key(&record.facts.id))
+    {
+        pools[record.side as usize].push(record.facts, record.item());
+    }
+
+    changes.histories =
+        histories(sql, id, pools.iter().flat_map(|pool| &pool.facts).map(|facts| facts.id))?;
+    let adjustments: HashSet<ItemId> = ending
+        .values()
+        .flat_map(|found| &found.members)
+        .filter(|member| member.is_adjustment)
+        .map(|member| member.id)
+        .collect();
+    let mut rows = [Vec::new(), Vec::new()];
+    for (side, pool) in Side::BOTH.into_iter().zip(&pools) {
+        for (at, facts) in (0..).zip(&pool.facts) {
+            match changes.histories.get(&facts.id).and_then(|history| history.standing) {
+                // It is about to be reversed, so it must not match anything.
+                Some(_) if adjustments.contains(&facts.id) => {
+                    changes.open.insert(
+                        facts.id,
+                        Unmatched {
+                            record: Record::new(side, *facts, pool.items.get(at)),
+                            class: Class::Timing,
+                            nearest: String::new(),
+                        },
+                    );
+                }
+                Some(match_id) if !ending.contains_key(&match_id) => {}
+                _ => rows[side as usize].push(at),
+            }
+        }
+    }
+    changes.ends.extend(ending.into_values().map(|found| (found, ITEM_ENDED)));
+    Ok(Field { pools, rows })
+}
+
+impl Field {
+    fn member(&self, side: usize, at: u32) -> (Member, Reference) {
+        let (Pool { items, facts }, side) = (&self.pools[side], Side::BOTH[side]);
+        let facts = facts[at as usize];
+        (
+            Member {
+                id: facts.id,
+                side,
+                on: items.on(at),
+                amount_minor: facts.amount_minor,
+                is_adjustment: false,
+            },
+            (items.key(at), items.amount_minor(at)),
+        )
+    }
+
+    /// A reversal and its original cancel out, unless the other side has seen both move.
+    fn cancel_reversals(&mut self, changes: &mut Changes) {
+        for side in [0, 1] {
+            let (Pool { items, facts }, rows) = (&self.pools[side], &self.rows[side]);
+            let reversals: Vec<(u32, ItemId)> =
+                rows.iter().filter_map(|at| Some((*at, facts[*at as usize].reverses?))).collect();
+            if reversals.is_empty() {
+                continue;
+            }
+            let theirs: HashSet<i64> = self.rows[1 - side]
+                .iter()
+                .map(|at| self.pools[1 - side].items.amount_minor(*at))
+                .collect();
+            let originals = rows.iter().filter(|at| facts[**at as usize].reverses.is_none());
+            let by_id: HashMap<ItemId, u32> =
+                originals.clone().map(|at| (facts[*at as usize].id, *at)).collect();
+            // If the copy that had matched was reversed, its open twin stands in for it.
+            let twins: HashMap<(Key, i64), u32> = originals
+                .filter(|at| items.key(**at) != Key::NONE)
+                .map(|at| ((items.key(*at), items.amount_minor(*at)), *at))
+                .collect();
+            let reversed: HashSet<ItemId> =
+                reversals.iter().map(|(_, original)| *original).collect();
+            let mut cancelled = HashSet::default();
+            for (at, original) in reversals {
+                let amount_minor = items.amount_minor(at);
+                let twin = twins
+                    .get(&(items.key(at), -amount_minor))
+                    .filter(|twin| !reversed.contains(&facts[**twin as usize].id));
+                let was_refused = changes
+                    .histories
+                    .get(&facts[at as usize].id)
+                    .is_some_and(|history| !history.refused.is_empty());
+                let has_moved = theirs.contains(&amount_minor) && theirs.contains(&-amount_minor);
+                if let Some(original) = by_id
+                    .get(&original)
+                    .or(twin)
+                    .filter(|original| !has_moved && !was_refused && cancelled.insert(**original))
+                {
+                    cancelled.insert(at);
+                    changes.add_match(
+                        REVERSAL,
+                        "",
+                        [*original, at].map(|at| (self.member(side, at).0, (Key::NONE, 0))),
+                    );
+                }
+            }
+            self.rows[side].retain(|at| !cancelled.contains(at));
+        }
+    }
+
+    /// The pairs of items that were in one match which a person took apart.
+    fn forbidden(&self, changes: &Changes) -> Vec<(u32, u32)> {
+        let mut refused = BTreeMap::<i64, [Vec<u32>; 2]>::new();
+        for side in (0..2).filter(|_| !changes.histories.is_empty()) {
+            for at in &self.rows[side] {
+                let history = changes.histories.get(&self.pools[side].facts[*at as usize].id);
+                history
+                    .iter()
+                    .flat_map(|history| &history.refused)
+                    .for_each(|match_id| refused.entry(*match_id).or_default()[side].push(*at));
+            }
+        }
+        // One pair of a group is enough to keep the group from forming again.
+        refused
+            .values()
+            .filter_map(|[left, right]| Some((*left.first()?, *right.first()?)))
+            .collect()
+    }
+
+    /// Posts a line by the first booking that fits. One that might be in the ledger already is left to a person.
+    fn book(
+        &self,
+        changes: &mut Changes,
+        bookings: &[(&Booking, Regex)],
+        open: &Open,
+    ) -> Result<bool> {
+        let (side, currency) = (open.side as usize, changes.of.currency);
+        let ((member, reference), item) =
+            (self.member(side, open.at), self.pools[side].items.get(open.at));
+        let is_alone = matches!(open.class, Class::Timing | Class::Missing)
+            && open
+                .candidates
+                .iter()
+                .all(|near| self.pools[1 - side].items.amount_minor(near.at) != item.amount_minor);
+        let is_theirs = member.id.kind() != Kind::Posting
+            && changes.of.definition().ledger().is_some_and(|(ledger, _)| ledger != open.side);
+        if bookings.is_empty()
+            || !is_alone
+            || !is_theirs
+            || changes.histories.get(&member.id).is_some_and(|history| !history.refused.is_empty())
+        {
+            return Ok(false);
+        }
+        let amount: Decimal = currency.amount(member.amount_minor);
+        let applies = |(booking, text): &&(&Booking, Regex)| {
+            (booking.money == Direction::In) == amount.is_positive()
+                && booking.up_to.get().plus(-amount.abs()).is_some_and(|room| !room.is_negative())
+                && fits(text, item)
+        };
+        let Some((booking, _)) = bookings.iter().find(applies) else { return Ok(false) };
+        changes.add_match("booking", &booking.name, [(member, reference)]);
+        let description = format!(
+            "{}: {}",
+            booking.name,
+            Record::new(open.side, self.pools[side].facts[open.at as usize], item).text()
+        );
+        changes.adjust_last(
+            booking.account.clone(),
+            matches::difference(&[member]),
+            item.reference,
+            &description,
+        )?;
+        Ok(true)
+    }
+
+    fn leave_open(&self, changes: &mut Changes, open: &Open) {
+        let (own, other) = (&self.pools[open.side as usize], &self.pools[1 - open.side as usize]);
+        let record = Record::new(open.side, own.facts[open.at as usize], own.items.get(open.at));
+        // A break stays one whatever the date or the window of a later run.
+        let was_a_break = changes
+            .was_open
+            .get(&record.facts.id)
+            .is_some_and(|before| before.class != Class::Timing);
+        let class =
+            if open.class == Class::Timing && was_a_break { Class::Missing } else { open.class };
+        changes.open.insert(
+            record.facts.id,
+            Unmatched {
+                record,
+                class,
+                nearest: nearest(open, |at| other.facts[at as usize].id.to_string()),
+            },
+        );
+    }
+}

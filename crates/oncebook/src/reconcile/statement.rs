@@ -1,0 +1,356 @@
+//! The reconciliation statement: from one side's balance to the other's, item by item, and its sign-off.
+
+use askama::Template;
+use foldhash::HashMap;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use oncebook_core::decimal::Decimal;
+use oncebook_core::matching::Side;
+use oncebook_core::money::CurrencyCode;
+use oncebook_core::reconciliation::Compare;
+use oncebook_core::refusal::Code;
+use oncebook_core::spelling::{Spelling, hex};
+use oncebook_core::text::Text;
+use oncebook_core::wire::Strict;
+use oncebook_store::{Rows, Transaction, values};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::BREAK_KIND;
+use super::html::filters;
+use super::items::{ItemId, load_open};
+use super::listing::{ReconciledItem, records_of};
+use super::matches::{self, Member, difference};
+use super::sides::Reader;
+use super::tables::SIGN_OFF;
+use super::terms::Reconciliation;
+use crate::book::{
+    Actor, Authority, Command, Commit, Engine, Permission, Query, Role, Settings, from_json,
+    to_json,
+};
+use crate::{Result, breaks};
+
+/// Read the statement of a day: as it was signed, or else as the last run left things.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetReconciliationStatement {
+    /// Of the reconciliation or of its ledger account. A book's only one needs none.
+    #[serde(default)]
+    pub name: Option<String>,
+    #[serde(with = "Strict::<Date>")]
+    pub on: Date,
+    /// Work it out again although one has been signed.
+    #[serde(default)]
+    pub current: bool,
+}
+
+/// Sign a day's statement. The proposer is its preparer, and the approver its reviewer.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SignOff {
+    /// Of the reconciliation or of its ledger account. A book's only one needs none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(with = "Strict::<Date>")]
+    pub on: Date,
+}
+
+/// The amounts from `right_balance` to `unexplained` add up to `left_balance`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Template)]
+#[template(path = "statement.html")]
+pub struct ReconciliationStatement {
+    pub name: String,
+    #[serde(with = "Strict::<Date>")]
+    pub on: Date,
+    pub currency: CurrencyCode,
+    pub left: String,
+    pub right: String,
+    pub right_balance: Decimal,
+    /// Money in that only the left side has by that day.
+    pub deposits_in_transit: Decimal,
+    /// Money out that only the left side has.
+    pub outstanding_payments: Decimal,
+    /// What only the right side has, with its sign turned.
+    pub not_booked: Decimal,
+    /// Differences within matches that no entry has posted.
+    pub tolerated: Decimal,
+    pub unexplained: Decimal,
+    pub left_balance: Decimal,
+    /// What a reader should know about the two balances.
+    pub remarks: Vec<String>,
+    pub items: Vec<OutstandingItem>,
+    /// Of its figures and its items.
+    pub digest: String,
+    pub signatures: Option<Signatures>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct OutstandingItem {
+    #[serde(flatten)]
+    pub item: ReconciledItem,
+    /// Calendar days up to the statement's.
+    pub age_days: i64,
+    /// Its class, or when it cleared.
+    pub state: String,
+    pub break_id: Option<i64>,
+    pub owner: Option<Text>,
+    /// Why it was carried as a known exception.
+    pub exception: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Signatures {
+    pub prepared_by: String,
+    pub reviewed_by: String,
+    #[serde(with = "Strict::<Timestamp>")]
+    pub signed_at: Timestamp,
+}
+
+impl ReconciliationStatement {
+    /// One page that prints well, with no script and nothing to fetch.
+    pub fn to_html(&self) -> String {
+        self.render().expect("a page is text")
+    }
+
+    /// Each line's label and amount, from the right balance to the left.
+    pub fn lines(&self) -> [(String, Decimal); 7] {
+        [
+            (format!("Balance per {}", self.right), self.right_balance),
+            ("Deposits in transit".into(), self.deposits_in_transit),
+            ("Outstanding payments".into(), self.outstanding_payments),
+            ("Items not booked".into(), self.not_booked),
+            ("Tolerated differences".into(), self.tolerated),
+            ("Unexplained difference".into(), self.unexplained),
+            (format!("Balance per {}", self.left), self.left_balance),
+        ]
+    }
+
+    pub(super) fn signed(
+        sql: &mut Transaction<'_>,
+        of: &Reconciliation,
+        on: Date,
+    ) -> Result<Option<Self>> {
+        let latest = "SELECT statement FROM sign_off WHERE reconciliation_id = ?1 AND dated_on = ?2 ORDER BY position DESC LIMIT 1";
+        Ok(sql.one(latest, &values![of.id(), on], |row| from_json(row.text(0)?))?)
+    }
+
+    /// The balances come from the ledger and the bank, and the items from the runs, so whatever the
+    /// runs have missed shows as unexplained.
+    pub(super) fn work_out(
+        sql: &mut Transaction<'_>,
+        settings: &Settings,
+        of: &Reconciliation,
+        on: Date,
+    ) -> Result<Self> {
+        if of.definition().compare != Compare::Items
+            || of.definition().start.as_ref().is_some_and(|start| on < start.on)
+        {
+            return Err(Code::WrongState
+                .because(
+                    "only a comparison of items has statements, and none from before its start",
+                )
+                .into());
+        }
+        let (readers, open) = (Reader::both(sql, settings, of)?, load_open(sql, of.id())?);
+        let mut listed: Vec<(Member, String)> = open
+            .values()
+            .filter(|open| open.record.on <= on)
+            .map(|open| (Member::of(&open.record), open.class.to_string()))
+            .collect();
+        let (mut tolerated, mut of_queries) = (0, Vec::new());
+        matches::scan(sql, of.id(), |found| {
+            let last_on = found.members.iter().map(|member| member.on).max().unwrap_or(on);
+            match found.ended_because {
+                Some(_) => {}
+                None if last_on <= on => {
+                    tolerated += difference(&found.members);
+                    of_queries.extend(
+                        found
+                            .members
+                            .iter()
+                            .filter(|member| readers[member.side as usize].feed.query.is_some())
+                            .copied(),
+                    );
+                }
+                None => listed.extend(
+                    found
+                        .members
+                        .iter()
+                        .filter(|member| member.on <= on)
+                        .map(|member| (*member, format!("cleared {last_on}"))),
+                ),
+            }
+            false
+        })?;
+        listed.sort_unstable_by_key(|(member, _)| {
+            (member.side, member.amount_minor < 0, member.on, member.id)
+        });
+
+        let (mut balances, mut remarks) = ([0; 2], Vec::new());
+        for (reader, balance) in readers.iter().zip(&mut balances) {
+            let (stated, title) = (reader.stated_balance(sql, on)?, reader.title());
+            let own = listed
+                .iter()
+                .map(|(member, _)| member)
+                .chain(&of_queries)
+                .filter(|member| member.side == reader.side);
+            *balance = match stated {
+                Some(stated) => stated,
+                None if reader.feed.query.is_some() => reader.balance_of(
+                    own.map(|member| (member.id, member.on, member.amount_minor)),
+                    on,
+                )?,
+                None => reader.summed_balance(sql, on)?,
+            };
+            remarks.extend(stated.is_none().then(|| {
+                format!(
+                    "The balance per {title} is the sum of its items; it states none of its own."
+                )
+            }));
+            let last_on = reader
+                .bank()
+                .and_then(|bank| bank.last_on())
+                .filter(|last| of.calendar().add(*last, 1) <= on);
+            remarks.extend(last_on.map(|last| format!("The statements of {title} end on {last}.")));
+        }
+        let sum = |is_in: &dyn Fn(&Member) -> bool| {
+            difference(&listed.iter().map(|(member, _)| *member).filter(is_in).collect::<Vec<_>>())
+        };
+        let deposits = sum(&|member| member.side == Side::Left && member.amount_minor > 0);
+        let payments = sum(&|member| member.side == Side::Left && member.amount_minor < 0);
+        let not_booked = sum(&|member| member.side == Side::Right);
+        let unexplained = balances[0] - balances[1] - deposits - payments - not_booked - tolerated;
+
+        let mut records = records_of(
+            sql,
+            &readers,
+            listed.iter().map(|(member, _)| member).filter(|member| !open.contains_key(&member.id)),
+        )?;
+        records.extend(open.into_iter().map(|(id, open)| (id, open.record)));
+        let breaks: HashMap<ItemId, _> = breaks::open_in(sql, BREAK_KIND, of.origin())?
+            .into_iter()
+            .filter_map(|(subject, open)| Some((ItemId::parse(&subject)?, open)))
+            .collect();
+        let mut items = Vec::new();
+        for (member, state) in listed {
+            let open = breaks.get(&member.id);
+            let carried = open
+                .filter(|open| open.state.carried_through >= Some(on))
+                .map(|open| open.clone().with_history(sql))
+                .transpose()?;
+            items.push(OutstandingItem {
+                item: ReconciledItem::new(of, member, records.get(&member.id)),
+                age_days: on.duration_since(member.on).as_hours() / 24,
+                state,
+                break_id: open.map(|open| open.id),
+                owner: open.and_then(|open| open.state.owner.clone()),
+                exception: carried
+                    .and_then(|carried| {
+                        carried.history.into_iter().rfind(|event| event.transition == "carried")
+                    })
+                    .map(|event| event.note),
+            });
+        }
+        let [left, right] = readers.map(|reader| reader.title());
+        let [
+            right_balance,
+            deposits_in_transit,
+            outstanding_payments,
+            not_booked,
+            tolerated,
+            unexplained,
+            left_balance,
+        ] = [balances[1], deposits, payments, not_booked, tolerated, unexplained, balances[0]]
+            .map(|minor| of.currency.amount(minor));
+        let statement = Self {
+            name: of.terms.name.clone(),
+            on,
+            currency: of.currency.code,
+            left,
+            right,
+            right_balance,
+            deposits_in_transit,
+            outstanding_payments,
+            not_booked,
+            tolerated,
+            unexplained,
+            left_balance,
+            remarks,
+            items,
+            digest: String::new(),
+            signatures: None,
+        };
+        // What has cleared since, or who owns a break, is no part of what is signed for.
+        let items: Vec<_> = statement
+            .items
+            .iter()
+            .map(|OutstandingItem { item, .. }| json!([item.id, item.date, item.amount]))
+            .collect();
+        let digest = Spelling::new("statement 1")
+            .json(&json!([statement.name, on, statement.currency, statement.lines(), items]))
+            .finish();
+        Ok(Self { digest: hex(&digest), ..statement })
+    }
+}
+
+impl Query for GetReconciliationStatement {
+    const NEEDS: Permission = Role::Reader.on_the_whole_book();
+    type Reply = ReconciliationStatement;
+
+    fn answer(&self, engine: &Engine, _: &Actor) -> Result<ReconciliationStatement> {
+        engine.read(|sql| {
+            let of = Reconciliation::named(sql, self.name.as_deref())?;
+            let signed =
+                ReconciliationStatement::signed(sql, &of, self.on)?.filter(|_| !self.current);
+            signed.map_or_else(
+                || ReconciliationStatement::work_out(sql, &engine.settings, &of, self.on),
+                Ok,
+            )
+        })
+    }
+}
+
+impl Command for SignOff {
+    const OPERATION: &'static str = "reconciliation.sign_off";
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = ReconciliationStatement;
+
+    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<ReconciliationStatement> {
+        by.check_approved(true, "signing a statement")?;
+        let of = Reconciliation::named(&mut commit.sql, self.name.as_deref())?;
+        let mut statement =
+            ReconciliationStatement::work_out(&mut commit.sql, commit.settings, &of, self.on)?;
+        let obstacle = match ReconciliationStatement::signed(&mut commit.sql, &of, self.on)? {
+            _ if self.on >= commit.today => Some(format!("{} is not over yet", self.on)),
+            Some(signed) if signed.digest == statement.digest => {
+                Some("this very statement has been signed".into())
+            }
+            _ if !statement.unexplained.is_zero() => Some(format!(
+                "{} is unexplained; reconcile again, and check that the two sides start from one balance or have a `start`",
+                statement.unexplained
+            )),
+            _ => None,
+        };
+        obstacle.map_or(Ok(()), |detail| Err(Code::WrongState.because(detail)))?;
+        let reviewer = by.approver.map_or("", Actor::name);
+        statement.signatures = Some(Signatures {
+            prepared_by: by.actor.name().into(),
+            reviewed_by: reviewer.into(),
+            signed_at: commit.now,
+        });
+        let (position, stored) = (
+            commit.audit(by, "reconciliation.signed", &Self::effect(&statement))?,
+            to_json(&statement),
+        );
+        commit
+            .append(&Rows::one(&SIGN_OFF, values![position, of.id(), self.on, stored.as_str()]))?;
+        Ok(statement)
+    }
+
+    fn effect(statement: &ReconciliationStatement) -> Json {
+        let lines: Vec<String> =
+            statement.lines().iter().map(|(label, amount)| format!("{label}: {amount}")).collect();
+        json!({"name": statement.name, "on": statement.on, "currency": statement.currency, "lines": lines, "items": statement.items.len(), "digest": statement.digest})
+    }
+}
