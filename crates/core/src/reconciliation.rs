@@ -14,6 +14,8 @@ use crate::text::{MAX_PROSE_BYTES, check_line, check_name, check_prose};
 use crate::wire::Strict;
 
 const MAX_DAYS: u16 = 250;
+/// In a wider window, unrelated items of one amount begin to meet.
+pub const MAX_UNAPPROVED_WINDOW: u16 = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, remote = "Definition")]
@@ -268,7 +270,9 @@ impl Definition {
                 of.matching.tolerance_percent,
             )
         };
-        self.basis() != before.basis()
+        self.matching.window > before.matching.window.max(MAX_UNAPPROVED_WINDOW)
+            || self.matching.rules.iter().any(|rule| !before.matching.rules.contains(rule))
+            || self.basis() != before.basis()
             || postings(self) != postings(before)
             || self.bookings.iter().any(|booking| !before.bookings.contains(booking))
     }

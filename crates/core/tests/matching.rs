@@ -215,6 +215,90 @@ fn an_equal_name_outranks_a_similar_one_and_another_keeps_items_apart() {
 }
 
 #[test]
+fn a_missed_payment_of_a_series_is_not_made_up_by_the_next() {
+    check(&[
+        "L 1 900 LEASE-77 reference",
+        "R 1 900 LEASE-77 reference",
+        "L 8 900 LEASE-77 duplicate",
+        "R 31 900 LEASE-77 timing",
+    ]);
+    check(&[
+        "L 1 900 LEASE-77 missing",
+        "L 2 900 LEASE-77 missing",
+        "R 30 900 LEASE-77 timing",
+        "R 31 900 LEASE-77 timing",
+    ]);
+}
+
+#[test]
+fn a_batchs_token_does_not_clear_the_wrong_payee_or_amount() {
+    let ours = ["L 1 40 PAY-77001|Harbour Books amount", "L 1 60 PAY-77001|Northern Mills amount"];
+    check(&[
+        ours[0],
+        ours[1],
+        "R 1 60 PAY-77001|Harbour Books amount",
+        "R 1 40 PAY-77001|Northern Mills amount",
+    ]);
+    check(&[
+        ours[0],
+        ours[1],
+        "R 1 45 PAY-77001|Harbour Books amount",
+        "R 1 55 PAY-77001|Northern Mills amount",
+    ]);
+    check(&[ours[0], ours[1], "L 1 60 PAY-77001|Valley Foods amount", "R 1 100 PAY-77001 amount"]);
+}
+
+#[test]
+fn what_may_be_chance_needs_the_window_or_the_name() {
+    for (ours, theirs) in [
+        ("RE-1001", "|Valley Foods|STORE 1001"),
+        ("2027-06", "|Valley Foods|On 2027-06-19"),
+        ("INV-12", "|Valley Foods|INV-12-3"),
+        ("1", "1|Valley Foods"),
+    ] {
+        check(&[
+            &format!("L 1 500 {ours}|Harbour Books missing"),
+            &format!("R 22 500 {theirs} missing"),
+        ]);
+    }
+    check(&[
+        "L 1 500 INV-1001 reference_in_text",
+        "R 2 500 ||PAYMENTINV1001/2027 reference_in_text",
+    ]);
+    check(&[
+        "L 1 500 INV-12 missing",
+        "L 1 500 INV-12-3 reference",
+        "R 1 500 INV-12-3 reference",
+        "R 2 500 ||INV-12-3 duplicate",
+    ]);
+}
+
+#[test]
+fn numbers_of_one_form_that_disagree_in_texts_keep_items_apart() {
+    check(&[
+        "L 1 500 |Harbour Books|Invoice INV-1001 missing",
+        "R 1 500 |Harbour Books|Invoice INV-1002 missing",
+    ]);
+    check(&[
+        "L 1 500 INV-1001|Harbour Books|customer K55501 missing",
+        "R 1 500 |Harbour Books|customer K55501 INV-1002 missing",
+    ]);
+}
+
+#[test]
+fn two_amounts_within_the_tolerance_are_a_tie() {
+    let matching = rules(serde_json::json!({"tolerance": "2"}));
+    check_with(
+        &matching,
+        &[
+            "L 1 10000 INV-1001 ambiguous",
+            "R 1 9999 INV-1001 ambiguous",
+            "R 1 9800 INV-1001 ambiguous",
+        ],
+    );
+}
+
+#[test]
 fn a_sum_that_merely_fits_is_only_suggested() {
     let lines = [
         "L 1 300 |Harbour Books missing",

@@ -151,7 +151,11 @@ impl Reconciliation {
                 return session.run_or_propose(&once, SignOff { name, on });
             }
             Self::Match { items, reason, which: Which { name }, once } => {
-                session.execute(&once, &MatchItems { name, items, reason })?
+                let request = MatchItems { name, items, reason };
+                match session.execute(&once, &request) {
+                    Ok(made) => made,
+                    refused => return session.show_or_propose(refused, &once, request),
+                }
             }
             Self::Unmatch { id, reason, once } => {
                 session.execute(&once, &Unmatch { id, reason })?

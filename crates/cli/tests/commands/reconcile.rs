@@ -39,6 +39,22 @@ fn two_files_leave_each_item_in_one_place_and_text_as_text() {
     let lines = json(place, "inspect out/result.xlsx --sheet Open --lines 5");
     assert!(lines.to_string().contains(r#""reference":"=1+1""#), "{lines}");
     assert_eq!(json(place, "reconcile l.csv r.csv --out again --rules out/rules.toml"), report);
+
+    let open = read(place, "out/open.csv");
+    assert_eq!(
+        (
+            run(place, "reconcile out/open.csv r.csv --out out").status.code(),
+            read(place, "out/open.csv")
+        ),
+        (Some(2), open)
+    );
+    for window in [4, 5] {
+        json(place, &format!("reconcile l.csv r.csv --out out --window {window}"));
+    }
+    assert!(
+        read(place, "out/rules.1.toml").contains("window = 3")
+            && read(place, "out/rules.2.toml").contains("window = 4")
+    );
 }
 
 #[test]

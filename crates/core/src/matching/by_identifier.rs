@@ -19,32 +19,43 @@ impl Engine<'_> {
         // Most items are one of a pair that nothing else concerns, and are spared all further work.
         let is_first = self.outcome.groups.is_empty() && self.links.is_none() && pass.rule == 0;
         let is_plain = is_first && !pass.is_bound && self.forbidden.is_empty();
-        let same = |a: &Keyed, b: &Keyed| (a.key, a.amount_minor) == (b.key, b.amount_minor);
-        let mut rights = keyed[1].chunk_by(same).peekable();
+        let mut rights = keyed[1].chunk_by(|a, b| a.key == b.key).peekable();
         let mut earlier = self.task.earlier.iter().peekable();
-        for lefts in keyed[0].chunk_by(same) {
-            let wanted @ (key, _) = (lefts[0].key, lefts[0].amount_minor);
-            while rights
-                .next_if(|rights| (rights[0].key, rights[0].amount_minor) < wanted)
-                .is_some()
-            {}
-            let Some(rights) = rights.next_if(|rights| same(&rights[0], &lefts[0])) else {
-                continue;
-            };
+        for lefts in keyed[0].chunk_by(|a, b| a.key == b.key) {
+            let key = lefts[0].key;
+            while rights.next_if(|rights| rights[0].key < key).is_some() {}
+            let Some(rights) = rights.next_if(|rights| rights[0].key == key) else { continue };
             while earlier.next_if(|settled| settled.key < key).is_some() {}
-            let bond = Bond { key, is_strong: key.sort() > Sort::Word };
-            if let ([left], [right], true) = (
-                lefts,
-                rights,
-                is_plain
-                    && bond.is_strong
-                    && earlier.peek().is_none_or(|settled| settled.key != key),
-            ) {
-                self.outcome.partners[left.at as usize] = right.at;
-                (self.states[0][left.at as usize], self.states[1][right.at as usize]) =
-                    (State::Matched, State::Matched);
-                continue;
+            let is_new = is_plain && earlier.peek().is_none_or(|settled| settled.key != key);
+            match (lefts, rights) {
+                ([left], [right]) if left.amount_minor != right.amount_minor => {}
+                ([left], [right])
+                    if is_new
+                        && (key.sort() == Sort::Code
+                            || key.sort() == Sort::ShortCode
+                                && self.is_within(pass.window, left.at, right.at)) =>
+                {
+                    self.outcome.partners[left.at as usize] = right.at;
+                    (self.states[0][left.at as usize], self.states[1][right.at as usize]) =
+                        (State::Matched, State::Matched);
+                }
+                _ => self.by_one_reference(pass, [lefts, rights]),
             }
+        }
+        self.keyed = keyed;
+    }
+
+    /// Each side's items have one key, and are in order of amount.
+    fn by_one_reference(&mut self, pass: Pass, [lefts, rights]: [&[Keyed]; 2]) {
+        let key = lefts[0].key;
+        if lefts.len() > 1 && rights.len() > 1 {
+            self.shared.insert(key);
+        }
+        for lefts in lefts.chunk_by(|a, b| a.amount_minor == b.amount_minor) {
+            let rights = &rights
+                [rights.partition_point(|right| right.amount_minor < lefts[0].amount_minor)..];
+            let rights = &rights
+                [..rights.partition_point(|right| right.amount_minor == lefts[0].amount_minor)];
             let open = |side, keyed: &[Keyed]| {
                 keyed
                     .iter()
@@ -52,8 +63,11 @@ impl Engine<'_> {
                     .filter(|at| self.state(side, *at) == State::Open)
                     .collect()
             };
-            let Pairing { pairs, ties } =
-                self.pair_copies(pass, bond, [open(0, lefts), open(1, rights)]);
+            let (bond, members) = (
+                Bond { key, is_strong: key.sort() > Sort::Word },
+                [open(0, lefts), open(1, rights)],
+            );
+            let Pairing { pairs, ties } = self.pair_copies(pass, bond, members);
             for (left, right) in pairs {
                 self.accept(Group {
                     rule: pass.rule,
@@ -64,7 +78,6 @@ impl Engine<'_> {
             }
             ties.iter().for_each(|[left, right]| self.tie([left, right]));
         }
-        self.keyed = keyed;
     }
 
     pub(super) fn by_links(

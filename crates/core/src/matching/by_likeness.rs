@@ -207,6 +207,9 @@ impl Engine<'_> {
             return false;
         }
         for (left, right) in members[0].iter().zip(&members[1]) {
+            if self.have_rival_references(*left, *right) {
+                continue;
+            }
             self.accept(Group {
                 rule: pass.rule,
                 members: [smallvec![*left], smallvec![*right]],

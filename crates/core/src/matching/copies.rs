@@ -10,7 +10,7 @@ use super::names::NameId;
 use super::{Engine, Members, Pass};
 
 /// How far a payment of a series may lie from its own date, in business days.
-const SERIES_REACH: i32 = 10;
+pub(super) const SERIES_REACH: i32 = 10;
 const MAX_NAMES_COMPARED: usize = 32;
 
 #[derive(Default)]
@@ -28,6 +28,40 @@ pub(super) struct Bond {
 
 impl Engine<'_> {
     pub(super) fn pair_copies(&mut self, pass: Pass, bond: Bond, members: Members) -> Pairing {
+        if members.iter().all(|side| side.len() > 1) {
+            self.series.insert((bond.key, self.amount(0, members[0][0])));
+        }
+        let mut pairing = self.pair_by_party(pass, bond, members);
+        // A third party may pay an invoice. But a batch's token or a short number may be anyone's.
+        let is_shared = self.shared.contains(&bond.key);
+        if is_shared || bond.key.sort() == Sort::ShortCode {
+            pairing.pairs.retain(|(left, right)| {
+                !is_shared && self.is_within(pass.window, *left, *right)
+                    || !self.are_strangers(*left, *right)
+            });
+        }
+        pairing
+    }
+
+    fn are_strangers(&mut self, left: u32, right: u32) -> bool {
+        let names = [self.name(0, left), self.name(1, right)];
+        !names.contains(&NameId::NONE) && !self.names.are_alike(names[0], names[1])
+    }
+
+    /// Whether the identifier and the amount recur, here or in earlier runs.
+    pub(super) fn is_a_series(&self, key: Key, amount_minor: i64) -> bool {
+        let was_seen = || {
+            self.task
+                .earlier
+                .binary_search_by_key(&(key, amount_minor), |settled| {
+                    (settled.key, settled.amount_minor)
+                })
+                .is_ok()
+        };
+        self.series.contains(&(key, amount_minor)) || was_seen()
+    }
+
+    fn pair_by_party(&mut self, pass: Pass, bond: Bond, members: Members) -> Pairing {
         let mut pairing = Pairing::default();
         if members.iter().any(SmallVec::is_empty) {
             return pairing;
@@ -119,22 +153,15 @@ impl Engine<'_> {
         dated.chunk_by(|a, b| b.0 - a.0 <= gap).map(of_a_cluster).collect()
     }
 
-    fn is_within(&self, reach: i32, left: u32, right: u32) -> bool {
+    pub(super) fn is_within(&self, reach: i32, left: u32, right: u32) -> bool {
         reach == i32::MAX || (self.day(0, left) - self.day(1, right)).abs() <= reach
     }
 
     /// In a series, such as a rent, the next payment must not be taken for a late one.
     fn far_reach(&self, pass: Pass, bond: Bond, members: &Members) -> i32 {
-        let was_seen = || {
-            let earlier = self.task.earlier;
-            let wanted = (bond.key, self.amount(0, members[0][0]));
-            earlier
-                .binary_search_by_key(&wanted, |settled| (settled.key, settled.amount_minor))
-                .is_ok()
-        };
         match () {
             () if pass.is_bound || !bond.is_strong => pass.window,
-            () if members.iter().all(|side| side.len() > 1) || was_seen() => {
+            () if self.is_a_series(bond.key, self.amount(0, members[0][0])) => {
                 SERIES_REACH.max(pass.window)
             }
             () => i32::MAX,

@@ -252,6 +252,16 @@ impl Scanner {
         }
     }
 
+    /// Whether a piece starts within a word, or is a part of a longer number such as a date.
+    pub fn is_cut_out(&self, (start, end): (usize, usize)) -> bool {
+        let splits_a_number = |at: usize| {
+            self.marks[at].1 == Break::Punctuation
+                && at > 0
+                && self.digits(at - 1, (at + 1).min(self.plain.len())) == 2
+        };
+        self.marks[start].1 == Break::None || splits_a_number(start) || splits_a_number(end)
+    }
+
     pub fn text(&self, (start, end): (usize, usize)) -> String {
         String::from_utf8_lossy(&self.plain[start..end]).to_uppercase()
     }

@@ -297,6 +297,13 @@ impl Leftovers<'_, '_> {
             {
                 Obstacle::ReferencesDiffer
             }
+            () if engine.have_rival_references(
+                if side == 0 { ours.at } else { theirs.at },
+                if side == 0 { theirs.at } else { ours.at },
+            ) =>
+            {
+                Obstacle::ReferencesDiffer
+            }
             () if are_named && !engine.names.are_alike(ours.name, theirs.name) => {
                 Obstacle::NamesDiffer
             }

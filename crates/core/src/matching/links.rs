@@ -5,7 +5,7 @@ use regex::Regex;
 use smallvec::{SmallVec, smallvec};
 
 use super::by_identifier::each;
-use super::copies::{Bond, Pairing};
+use super::copies::{Bond, Pairing, SERIES_REACH};
 use super::keys::{self, Key, Piece, Scanner, Sort};
 use super::{Engine, Members, Pass, State, on_both_sides};
 use crate::text::Text;
@@ -15,6 +15,8 @@ use crate::text::Text;
 enum Role {
     Reference,
     InText,
+    /// Cut out of a longer word or number, where it may stand by chance.
+    Doubtful,
     /// In its text, while its own reference is another of the same form.
     BesideItsOwn,
 }
@@ -88,7 +90,8 @@ impl Links {
 
         let [(left, left_in_text), (right, right_in_text)] =
             on_both_sides(unmatched[0].len(), |side| {
-                let (mut scanner, mut pieces) = (Scanner::default(), Vec::new());
+                let (mut scanner, mut pieces, mut of_known_forms) =
+                    (Scanner::default(), Vec::new(), Vec::new());
                 let (mut links, mut in_text) =
                     (offers[side].0.clone(), HashMap::<_, SmallVec<_>>::default());
                 let shapes = &items[1 - side].texts().shapes;
@@ -96,14 +99,15 @@ impl Links {
                     let (item, own) = (items[side].get(at), items[side].key(at));
                     scanner.read(&[item.reference, item.description]);
                     pieces.clear();
+                    of_known_forms.clear();
                     scanner.pieces(offers[0].1 | offers[1].1, |piece| {
                         pieces.extend(
                             offered.get(&piece.key).map(|is_reference| (piece, *is_reference)),
                         );
-                        if own.sort() <= Sort::Word
-                            && piece.key.sort() == Sort::Code
-                            && shapes.contains(&piece.shape)
-                        {
+                        let is_of_a_known_form =
+                            piece.key.sort() == Sort::Code && shapes.contains(&piece.shape);
+                        of_known_forms.extend(is_of_a_known_form.then_some(piece.span));
+                        if own.sort() <= Sort::Word && is_of_a_known_form {
                             in_text
                                 .entry(at)
                                 .or_default()
@@ -131,12 +135,18 @@ impl Links {
                         let is_beside = *own_shape
                             .get_or_insert_with(|| keys::of_reference(item.reference).1)
                             == piece.shape;
-                        links.push(Link {
-                            key: piece.key,
-                            side: side as u8,
-                            at,
-                            role: if is_beside { Role::BesideItsOwn } else { Role::InText },
-                        });
+                        let starts_another = || {
+                            of_known_forms
+                                .iter()
+                                .any(|(start, end)| *start == piece.span.0 && *end > piece.span.1)
+                        };
+                        let role = match scanner.is_cut_out(piece.span) {
+                            true if starts_another() => continue,
+                            _ if is_beside => Role::BesideItsOwn,
+                            true => Role::Doubtful,
+                            false => Role::InText,
+                        };
+                        links.push(Link { key: piece.key, side: side as u8, at, role });
                     }
                 }
                 links.sort_unstable_by_key(|link| link.key);
@@ -193,19 +203,29 @@ impl Links {
         with_all_roles: bool,
     ) -> Vec<(Bond, Members)> {
         let of_a_key = |links: &[Link]| {
-            let (mut members, mut owners) = (Members::default(), [false; 2]);
+            let (mut members, mut doubtful, mut owners) =
+                (Members::default(), Members::default(), [false; 2]);
             for link in links
                 .iter()
                 .filter(|link| states.contains(&engine.state(link.side.into(), link.at)))
             {
-                if with_all_roles || link.role != Role::BesideItsOwn {
-                    members[usize::from(link.side)].push(link.at);
-                    owners[usize::from(link.side)] |= link.role == Role::Reference;
+                let side = usize::from(link.side);
+                match link.role {
+                    Role::Doubtful => doubtful[side].push(link.at),
+                    Role::BesideItsOwn if !with_all_roles => {}
+                    _ => members[side].push(link.at),
                 }
+                owners[side] |= link.role == Role::Reference;
             }
+            let is_sure = members.iter().all(|side| !side.is_empty());
+            members
+                .iter_mut()
+                .zip(doubtful)
+                .filter(|(sure, _)| sure.is_empty())
+                .for_each(|(side, doubtful)| *side = doubtful);
             let key = links[0].key;
             let is_strong = match key.sort() {
-                Sort::Code => owners.contains(&true),
+                Sort::Code => is_sure && owners.contains(&true),
                 Sort::ShortCode => {
                     owners == [true; 2] && links.iter().all(|link| link.role == Role::Reference)
                 }
@@ -261,11 +281,24 @@ impl Links {
             let mut by_amount: SmallVec<[_; 4]> =
                 each(&members).map(|(side, at)| (engine.amount(side, at), side, at)).collect();
             by_amount.sort_unstable();
+            if members.iter().all(|side| side.len() > 1) {
+                engine.shared.insert(bond.key);
+            }
             for alike in by_amount.chunk_by(|a, b| fits(a.0, b.0) || fits(b.0, a.0)) {
-                let members = [0, 1].map(|side| {
+                let members: Members = [0, 1].map(|side| {
                     alike.iter().filter(|item| item.1 == side).map(|item| item.2).collect()
                 });
-                let mut pairing = engine.pair_copies(pass, bond, members);
+                let differ = |side: usize| {
+                    members[side]
+                        .iter()
+                        .any(|at| engine.amount(side, *at) != engine.amount(side, members[side][0]))
+                };
+                let mut pairing = Pairing::default();
+                match differ(0) || differ(1) {
+                    // They are no copies, so a date must not choose among them.
+                    true => engine.pair_if_alone(pass, members, &mut pairing),
+                    false => pairing = engine.pair_copies(pass, bond, members),
+                }
                 pairing.pairs.retain(|(left, right)| {
                     fits(engine.amount(0, *left), engine.amount(1, *right))
                 });
@@ -293,24 +326,51 @@ impl Links {
             let (fewer, more) =
                 (members[0].len().min(members[1].len()), members[0].len().max(members[1].len()));
             let days = each(members).map(|(side, at)| engine.day(side, at));
-            let is_near = || {
-                days.clone()
-                    .max()
-                    .zip(days.clone().min())
-                    .is_some_and(|(last, first)| last - first <= 2 * pass.window)
+            let span = days.clone().max().unwrap_or(0) - days.min().unwrap_or(0);
+            let recurs =
+                || fewer > 1 || engine.is_a_series(bond.key, engine.amount(0, members[0][0]));
+            let is_near = match bond.is_strong && !pass.is_bound {
+                true => span <= SERIES_REACH.max(2 * pass.window) || !recurs(),
+                false => span <= 2 * pass.window,
             };
-            (fewer == 1 || fewer > 1 && bond.is_strong)
+            // Sums that agree say nothing of who got what.
+            let has_several_parties = |side: usize| {
+                members[side].iter().any(|at| {
+                    engine.item(side, *at).counterparty
+                        != engine.item(side, members[side][0]).counterparty
+                })
+            };
+            let has_rivals = || {
+                members[0].iter().any(|left| {
+                    members[1].iter().any(|right| engine.have_rival_references(*left, *right))
+                })
+            };
+            (fewer == 1
+                || fewer > 1
+                    && bond.is_strong
+                    && !(has_several_parties(0) && has_several_parties(1)))
                 && more > 1
                 && (left - right).abs() <= tolerance(left)
-                && (bond.is_strong && !pass.is_bound || is_near())
+                && is_near
+                && (bond.is_strong || !has_rivals())
         };
         // A surplus copy must not spoil the sum.
         let without_copies = |members: &Members, side: usize| {
             let mut members = members.clone();
-            members[side]
-                .sort_unstable_by_key(|at| (engine.amount(side, *at), engine.item(side, *at)));
-            members[side]
-                .dedup_by_key(|at| (engine.amount(side, *at), engine.task.items[side].key(*at)));
+            members[side].sort_unstable_by_key(|at| {
+                (
+                    engine.amount(side, *at),
+                    engine.item(side, *at).counterparty,
+                    engine.item(side, *at),
+                )
+            });
+            members[side].dedup_by_key(|at| {
+                (
+                    engine.amount(side, *at),
+                    engine.task.items[side].key(*at),
+                    engine.item(side, *at).counterparty,
+                )
+            });
             members
         };
         let whole = |members: &Members, bond| match is_whole(members, bond) {
@@ -380,12 +440,30 @@ impl Links {
 }
 
 impl Engine<'_> {
-    /// Whether two items have references of one form that differ.
-    fn have_rival_references(&self, left: u32, right: u32) -> bool {
-        let [(ours, our_shape, _), (theirs, their_shape, _)] =
-            [self.item(0, left), self.item(1, right)]
-                .map(|item| keys::of_reference(item.reference));
-        ours != theirs && our_shape == their_shape && our_shape != Key::NONE
+    /// Whether two items have codes of one form, such as invoice numbers, and none of that form in common.
+    pub(super) fn have_rival_references(&self, left: u32, right: u32) -> bool {
+        let items = [self.item(0, left), self.item(1, right)];
+        let has_digits = |text: &str| text.bytes().any(|byte| byte.is_ascii_digit());
+        if !items.iter().all(|item| has_digits(item.reference) || has_digits(item.description)) {
+            return false;
+        }
+        let mut scanner = Scanner::default();
+        let [ours, theirs] = items.map(|item| {
+            let (key, shape, _) = keys::of_reference(item.reference);
+            scanner.read(&[item.description]);
+            let in_text = scanner
+                .tokens()
+                .filter(|token| keys::is_telling(token.shape))
+                .map(|token| (token.shape, token.key));
+            in_text
+                .chain((shape != Key::NONE).then_some((shape, key)))
+                .collect::<SmallVec<[_; 4]>>()
+        });
+        let is_in_common =
+            |shape: Key| ours.iter().any(|code| code.0 == shape && theirs.contains(code));
+        ours.iter().any(|(shape, _)| {
+            theirs.iter().any(|(other, _)| other == shape) && !is_in_common(*shape)
+        })
     }
 }
 

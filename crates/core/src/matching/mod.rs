@@ -120,6 +120,10 @@ struct Engine<'a> {
     /// Each side's items that have a reference, by key and amount.
     keyed: [Vec<Keyed>; 2],
     forbidden: HashSet<(u32, u32)>,
+    /// The identifiers that several items of each side have.
+    shared: HashSet<Key>,
+    /// Those that they have with one amount, as a rent's.
+    series: HashSet<(Key, i64)>,
     names: Names<'a>,
     links: Option<Links>,
     /// For each tied item, some of those that it could have matched.
@@ -224,6 +228,8 @@ impl<'a> Engine<'a> {
             unmatched: task.rows.map(Vec::from),
             keyed: [left_keyed, right_keyed],
             forbidden: task.forbidden.iter().copied().collect(),
+            shared: HashSet::default(),
+            series: HashSet::default(),
             names: Names::default(),
             links: None,
             rivals: HashMap::default(),

@@ -85,7 +85,12 @@ fn words(spelling: &str) -> Vec<Text> {
     }
     let is_a_form = |word: &Text| LEGAL_FORMS.split_ascii_whitespace().any(|form| form == word);
     if !words.iter().all(is_a_form) {
+        // Two letters at the start are more often a firm's initials than its form.
+        let initials = Some(words[0].clone()).filter(|first| {
+            first.len() == 2 && is_a_form(first) && !["mr", "ms", "dr"].contains(&first.as_str())
+        });
         words.retain(|word| word.len() > 12 || !is_a_form(word));
+        words.extend(initials);
     }
     // Banks write ü as U or as UE.
     for word in words.iter_mut().filter(|word| !word.is_ascii() || word.contains('e')) {
@@ -120,7 +125,10 @@ fn is_short_for(short: &[Text], long: &[Text]) -> bool {
     };
     let (whole, mut cut): (Vec<&Text>, Vec<&Text>) =
         short.iter().partition(|word| take(&|other| other == *word));
-    let is_a_number = |word: &Text| word.starts_with(|letter: char| letter.is_ascii_digit());
+    let is_a_number = |word: &Text| {
+        word.starts_with(|letter: char| letter.is_ascii_digit())
+            || word.len() > 1 && word.bytes().all(|letter| b"ivx".contains(&letter))
+    };
     let mut started = 0;
     cut.retain(|word| {
         let starts_one = !is_a_number(word) && take(&|other| other.starts_with(word.as_str()));
@@ -134,11 +142,11 @@ fn is_short_for(short: &[Text], long: &[Text]) -> bool {
     let whole_bytes: usize = whole.iter().map(|word| word.len()).sum();
     let is_enough = match whole.len() {
         0 => started >= MIN_CUT_BYTES + 2,
-        1 if started == 0 => whole_bytes >= 4 && unused.len() <= 1,
+        1 if started == 0 => whole_bytes >= 5 && unused.len() <= 1,
         _ => whole_bytes >= 4,
     };
     is_enough
-        && cut.len() <= 1
+        && (cut.is_empty() || cut.len() == 1 && unused.is_empty())
         && cut.iter().all(is_of_a_form)
         && !unused.iter().any(|word| is_a_number(word) && whole.len() == 1 && started == 0)
 }
@@ -193,6 +201,11 @@ mod tests {
             ("Example Trading", "Example Foods", "different"),
             ("Company 12 Ltd", "Company 123 Ltd", "different"),
             ("Exa", "Example Trading", "different"),
+            ("AB Consulting", "SE Consulting", "different"),
+            ("AB Example", "Example AB", "similar"),
+            ("Example Fund II", "Example Fund III", "different"),
+            ("Example Works A", "Example Works C", "different"),
+            ("Example Bank AG", "Bank", "different"),
         ] {
             assert_eq!(compared(a, b), expected, "{a} and {b}");
         }

@@ -13,7 +13,7 @@ use crate::book::{Answer, Authority, Call, Command, Commit, Permission, Role, Tu
 use crate::error::damaged;
 use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
-use crate::reconcile::{CorrectBreaks, ExplainBreaks, SignOff};
+use crate::reconcile::{CorrectBreaks, ExplainBreaks, MatchItems, SignOff};
 use crate::rules::ChangeRules;
 
 macro_rules! proposable {
@@ -68,6 +68,7 @@ proposable! {
     ReleaseImport = "import.release",
     WithdrawImport = "import.withdraw",
     Reparse = "import.reparse",
+    MatchItems = "match.make",
     CorrectBreaks = "break.correct",
     ExplainBreaks = "break.explain",
     SignOff = "reconciliation.sign_off",

@@ -65,6 +65,21 @@ impl BankFeed<'_> {
         self.statements.iter().filter(|statement| statement.is_of(self.bank_account, self.currency))
     }
 
+    /// The files that have ever counted for it on these days.
+    pub fn files_touching(
+        self,
+        sql: &mut Transaction<'_>,
+        (first, last): (Date, Date),
+    ) -> Result<Vec<i64>> {
+        let files = "SELECT DISTINCT r.import_id FROM statement s JOIN import_reading r ON r.id = s.reading_id
+            WHERE s.source = ?1 AND (s.bank_account = ?2 OR s.is_advice = 1) AND s.currency = ?3 AND s.last_on >= ?4 AND s.first_on <= ?5";
+        Ok(sql.all(
+            files,
+            &values![self.source, self.bank_account, self.currency.code(), first, last],
+            |row| row.get(0),
+        )?)
+    }
+
     pub fn first_on(self) -> Option<Date> {
         self.own().map(|statement| statement.cover.first_on).min()
     }
@@ -148,14 +163,5 @@ pub(crate) fn received_by(sql: &mut Transaction<'_>, source: &str) -> Result<Vec
 impl Received {
     pub fn content(&self, sql: &mut Transaction<'_>) -> Result<Vec<u8>> {
         Record::known(sql, self.position)?.content(sql)
-    }
-
-    /// Whether its lines count, and touch these days.
-    pub fn covers(&self, feed: BankFeed<'_>, days: (Date, Date)) -> bool {
-        feed.statements.iter().any(|statement| {
-            statement.import_id == self.position
-                && (statement.is_advice || statement.is_of(feed.bank_account, feed.currency))
-                && statement.shares_a_day_with(days)
-        })
     }
 }

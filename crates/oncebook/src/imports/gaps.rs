@@ -16,6 +16,18 @@ use crate::rules::Rules;
 
 const BREAK_KIND: &str = "import";
 
+fn origin_of(source: &str) -> String {
+    format!("statements of {source:?}")
+}
+
+/// Every break that a source's statements have had.
+pub(crate) fn gaps_of(
+    sql: &mut oncebook_store::Transaction<'_>,
+    source: &str,
+) -> Result<Vec<breaks::Break>> {
+    breaks::all_of(sql, BREAK_KIND, &origin_of(source))
+}
+
 /// Looks again at the gaps that touch `days`, and returns how many breaks it opened.
 pub(super) fn review(
     commit: &mut Commit<'_>,
@@ -23,8 +35,7 @@ pub(super) fn review(
     source: &str,
     days: Days,
 ) -> Result<u64> {
-    let (stored, origin) =
-        (statements_of(&mut commit.sql, source)?, format!("statements of {source:?}"));
+    let (stored, origin) = (statements_of(&mut commit.sql, source)?, origin_of(source));
     let mut accounts: BTreeMap<(&Text, Currency), Vec<&StoredStatement>> = BTreeMap::new();
     for statement in stored.iter().filter(|statement| !statement.is_advice) {
         accounts.entry((&statement.bank_account, statement.currency)).or_default().push(statement);

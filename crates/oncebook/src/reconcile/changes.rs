@@ -28,6 +28,8 @@ use crate::breaks::{self, NewBreak, Step};
 use crate::ledger::{post_own, reverse_own};
 
 pub(super) const REVERSAL: &str = "reversal";
+/// What was posted for such a match stays.
+pub(super) const OUT_OF_SCOPE: &str = "out_of_scope";
 const ROWS_AT_ONCE: usize = 1 << 15;
 
 #[derive(Debug)]
@@ -49,7 +51,7 @@ pub(super) struct Changes {
     pub alerts: Vec<String>,
     /// What a person decided, for the events.
     pub decision: Option<(&'static str, Json)>,
-    adjustments: Vec<Adjustment>,
+    pub adjustments: Vec<Adjustment>,
 }
 
 /// The key and the amount by which an item's duplicate would be known.
@@ -64,7 +66,7 @@ pub(super) struct NewMatch {
 
 /// An entry that makes the ledger tie with the other side of a match.
 #[derive(Debug)]
-struct Adjustment {
+pub(super) struct Adjustment {
     of_match: usize,
     member: Member,
     entry: NewEntry,
@@ -315,6 +317,7 @@ impl Changes {
         let adjustments: Vec<Member> = self
             .ends
             .iter()
+            .filter(|(_, because)| *because != OUT_OF_SCOPE)
             .flat_map(|(ended, _)| &ended.members)
             .filter(|member| member.is_adjustment)
             .copied()
@@ -478,7 +481,7 @@ impl Changes {
             self.open.values().filter(|open| open.class != Class::Timing).collect();
         broken.sort_by_key(|open| (open.record.on, open.record.side));
         for Unmatched { record, class, .. } in broken {
-            let subject = Text::from(record.facts.id.to_string());
+            let subject = self.of.subject_of(record);
             match breaks.remove(&subject) {
                 Some(open) => steps.extend(
                     (open.state.class != class.name()).then(|| Step::reclass(&open, class.name())),

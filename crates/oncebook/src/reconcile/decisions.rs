@@ -17,7 +17,7 @@ use super::changes::{Changes, Reference, one_line};
 use super::items::{ItemId, Kind, Record, Unmatched};
 use super::listing::{Match, describe, records_of};
 use super::matches::{self, Member, UNMATCHED, histories};
-use super::run::catch_up;
+use super::run::{catch_up, compare};
 use super::sides::Reader;
 use super::terms::Reconciliation;
 use crate::Result;
@@ -25,7 +25,8 @@ use crate::book::{Authority, Command, Commit, Permission, Role, not_found};
 use crate::breaks::{self, Break, EXPLAINED, Step, check_ids, check_reason};
 use crate::ledger::post_own;
 
-/// Match open items of both sides by hand. Their sums must agree within the tolerance.
+/// Match open items of both sides by hand. Their sums must agree within the tolerance. Money in and
+/// money out on one side need a second person's approval.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MatchItems {
@@ -154,6 +155,7 @@ impl Command for MatchItems {
                 "only items are matched by hand; correct or explain the break",
             ));
         }
+        of.check_is_current(commit)?;
         let mut changes = Changes::new(&mut commit.sql, of.clone())?;
         let records = changes.take(commit, &ids, "matched")?;
         let sums = Side::BOTH.map(|side| {
@@ -175,6 +177,14 @@ impl Command for MatchItems {
             let [left, right] = [left, right].map(|minor| of.currency.amount(minor));
             return Err(Code::Unbalanced.because(format!("the left items add up to {left} and the right to {right}; a difference needs a correction")).into());
         }
+        // Two breaks that cancel out must not ride along with a true match.
+        let goes = |side, is_in: bool| {
+            records.iter().any(|record| record.side == side && (record.matching_minor > 0) == is_in)
+        };
+        by.check_approved(
+            Side::BOTH.iter().any(|side| goes(*side, true) && goes(*side, false)),
+            "a match that nets money in against money out",
+        )?;
         changes.add_match("manual", &self.reason, members(&records));
         changes.settle_last(&records[0].reference)?;
         changes.decision = Some((
@@ -183,6 +193,21 @@ impl Command for MatchItems {
         ));
         let (_, id) = changes.publish(commit, by)?;
         shown(commit, &of, id)
+    }
+
+    fn effect(made: &Match) -> Json {
+        json!(
+            made.items
+                .iter()
+                .map(|item| json!([
+                    item.side,
+                    item.date,
+                    item.amount,
+                    item.reference,
+                    item.description
+                ]))
+                .collect::<Vec<_>>()
+        )
     }
 }
 
@@ -243,19 +268,13 @@ fn open_breaks(
     if open.iter().any(|other| (&other.kind, &other.origin) != (&open[0].kind, &open[0].origin)) {
         return Err(wrong_state("the breaks are not all of one reconciliation"));
     }
-    let stored = |commit: &mut Commit<'_>| {
-        Reconciliation::stored(&mut commit.sql, |past| past.origin == open[0].origin)
-    };
-    let of = stored(commit)?;
-    if of.definition().compare == Compare::Items {
-        catch_up(commit, Authority::of(by.actor), of)?;
-        find(commit).map_err(|error| {
-            wrong_state(format!(
-                "with what the book has had since the last run, {error}; reconcile again"
-            ))
-        })?;
-    }
-    let of = stored(commit)?;
+    let of = Reconciliation::stored(&mut commit.sql, |past| past.origin == open[0].origin)?;
+    let of = catch_up(commit, by.actor, of)?;
+    find(commit).map_err(|error| {
+        wrong_state(format!(
+            "with what the sides have had since the last run, {error}; reconcile again"
+        ))
+    })?;
     Ok((open, Some(Changes::new(&mut commit.sql, of)?)))
 }
 
@@ -295,7 +314,7 @@ impl Command for CorrectBreaks {
         let of = changes.of.clone();
         let is_of_balances = of.definition().compare == Compare::Balances;
         if is_of_balances {
-            check_balances_stand(commit, &changes)?;
+            check_difference_stands(commit, &changes, self.effective_on)?;
         }
         let records = changes.take(commit, &subjects(&open), "corrected")?;
         let difference: i128 = records.iter().map(Record::difference).sum();
@@ -357,23 +376,28 @@ impl Command for CorrectBreaks {
     }
 }
 
-/// Somebody may have mended the difference since it was found.
-fn check_balances_stand(commit: &mut Commit<'_>, changes: &Changes) -> Result<()> {
-    let total = changes.report().currencies.remove(0).total;
-    for reader in Reader::both(&mut commit.sql, commit.settings, &changes.of)? {
-        let found = [total.left_amount, total.right_amount][reader.side as usize];
-        if reader
-            .stated_balance(&mut commit.sql, changes.as_of)?
-            .is_some_and(|now| changes.of.currency.amount(now) != found)
-        {
-            return Err(wrong_state(format!(
-                "the balance of {} has changed since the last run; reconcile again",
-                reader.title()
-            )));
-        }
+/// Somebody may have mended the difference on a later day than the one that was compared.
+fn check_difference_stands(
+    commit: &mut Commit<'_>,
+    found: &Changes,
+    effective_on: Option<Date>,
+) -> Result<()> {
+    if effective_on.is_some_and(|on| on > found.as_of) {
+        return Err(wrong_state(format!(
+            "an entry after {} would not mend the balance of that day",
+            found.as_of
+        )));
     }
-
-    Ok(())
+    let readers = Reader::both(&mut commit.sql, commit.settings, &found.of)?;
+    let mut today = Changes {
+        as_of: commit.today.max(found.as_of),
+        ..Changes::new(&mut commit.sql, found.of.clone())?
+    };
+    compare(&mut commit.sql, &mut today, &readers)?;
+    match today.open == found.open {
+        true => Ok(()),
+        false => Err(wrong_state("today the balances differ by another amount; reconcile again")),
+    }
 }
 
 impl Command for ExplainBreaks {

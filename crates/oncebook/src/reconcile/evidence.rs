@@ -23,7 +23,6 @@ use sha2::{Digest, Sha256};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-use super::BREAK_KIND;
 use super::changes::Changes;
 use super::items::{ItemId, Kind};
 use super::listing::{ReconciledItem, describe};
@@ -31,8 +30,9 @@ use super::matches::{self, Member};
 use super::sides::Reader;
 use super::statement::ReconciliationStatement;
 use super::terms::Reconciliation;
+use super::{BREAK_KIND, DELIVERY_KIND, SCHEDULE_KIND};
 use crate::book::{Engine, Head, Settings, clock, from_json, random};
-use crate::imports::received_by;
+use crate::imports::{gaps_of, received_by};
 use crate::ledger::entries_of_postings;
 use crate::{Error, Result, approvals, breaks};
 
@@ -157,7 +157,7 @@ impl Pack<'_> {
         sql: &mut Transaction<'_>,
         settings: &Settings,
         of: &Reconciliation,
-        days @ (from, on): (Date, Date),
+        (from, on): (Date, Date),
     ) -> Result<bool> {
         let mut signed = None;
         if of.definition().compare == Compare::Items {
@@ -206,10 +206,18 @@ impl Pack<'_> {
         )?;
 
         let (mut cases, today) = (Vec::new(), settings.date_at(clock::now(sql)?));
-        for case in breaks::all_of(sql, BREAK_KIND, of.origin())?
-            .into_iter()
-            .filter(|case| case.arose_on <= on)
-        {
+        let mut all = Vec::new();
+        for (kind, origin) in [
+            (BREAK_KIND, of.origin()),
+            (DELIVERY_KIND, of.origin()),
+            (SCHEDULE_KIND, &of.terms.name),
+        ] {
+            all.extend(breaks::all_of(sql, kind, origin)?);
+        }
+        for bank in readers.iter().filter_map(Reader::bank) {
+            all.extend(gaps_of(sql, bank.source)?);
+        }
+        for case in all.into_iter().filter(|case| case.arose_on <= on) {
             let is_of_the_period = case.arose_on >= from
                 || case.state.closed_because.is_none()
                 || ItemId::parse(&case.subject).is_some_and(|id| ids.contains(&id));
@@ -220,7 +228,13 @@ impl Pack<'_> {
         let mut proposals = approvals::all_of(
             sql,
             settings,
-            &["break.correct", "break.explain", "reconciliation.sign_off", "rules.change"],
+            &[
+                "break.correct",
+                "break.explain",
+                "match.make",
+                "reconciliation.sign_off",
+                "rules.change",
+            ],
         )?;
         proposals.retain(|proposal| {
             let mut closed = proposal.effect["closes"]
@@ -232,16 +246,23 @@ impl Pack<'_> {
                 proposal.effect["name"] == of.terms.name && proposal.effect["on"] == json!(on);
             closed.any(|id| break_ids.contains(&id))
                 || is_its_statement
+                || proposal
+                    .result
+                    .as_ref()
+                    .and_then(|made| made["items"][0]["id"].as_str())
+                    .and_then(ItemId::parse)
+                    .is_some_and(|id| ids.contains(&id))
                 || !proposal.request["reconciliations"][&of.terms.name].is_null()
         });
         self.add_json("approvals.json", &proposals)?;
 
         let (mut sources, mut added) = (Vec::new(), BTreeSet::new());
         for bank in readers.iter().filter_map(Reader::bank) {
-            for file in received_by(sql, bank.source)?.iter().filter(|file| {
-                file.covers(bank, (first_on.unwrap_or(from).min(days.0), on))
-                    && added.insert(file.position)
-            }) {
+            let touching = bank.files_touching(sql, (first_on.unwrap_or(from).min(from), on))?;
+            for file in received_by(sql, bank.source)?
+                .iter()
+                .filter(|file| touching.contains(&file.position) && added.insert(file.position))
+            {
                 let plain = file.name.replace(
                     |letter: char| !letter.is_alphanumeric() && !"._-".contains(letter),
                     "_",
@@ -252,7 +273,7 @@ impl Pack<'_> {
                     &plain[plain.ceil_char_boundary(plain.len().saturating_sub(100))..]
                 );
                 self.add(&name, &file.content(sql)?)?;
-                sources.push(json!({"import": settings.id_of(file.position), "source": bank.source, "name": file.name, "received_at": file.at, "sha256": hex(&file.sha256), "file": name}));
+                sources.push(json!({"import": settings.id_of(file.position), "source": bank.source, "name": file.name, "state": file.state, "received_at": file.at, "sha256": hex(&file.sha256), "file": name}));
             }
         }
         self.add_json("sources.json", &sources)?;

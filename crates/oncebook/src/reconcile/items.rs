@@ -5,6 +5,7 @@ use std::fmt;
 
 use jiff::civil::Date;
 use oncebook_core::matching::{Class, Item, Items, Side};
+use oncebook_core::spelling::Spelling;
 use oncebook_core::text::Text;
 use oncebook_store::{Rows, Transaction, Value, values};
 
@@ -39,8 +40,16 @@ impl ItemId {
         Self(number.saturating_mul(10).saturating_add(kind as i64))
     }
 
+    pub fn of_content(kind: Kind, content: &mut Spelling) -> Self {
+        Self::new(
+            kind,
+            content.finish()[..7].iter().fold(0, |number, byte| number << 8 | i64::from(*byte)),
+        )
+    }
+
+    /// Also reads a break's subject.
     pub fn parse(text: &str) -> Option<Self> {
-        let (name, number) = text.split_once('-')?;
+        let (name, number) = text.split(' ').next()?.split_once('-')?;
         Some(Self::new(
             KINDS.iter().find(|(_, other)| *other == name)?.0,
             number.parse().ok().filter(|number| *number >= 0)?,

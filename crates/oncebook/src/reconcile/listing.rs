@@ -240,7 +240,7 @@ impl Query for ListOpenItems {
             let items = later.take(size).map(|(_, Unmatched { record, class, nearest })| {
                 let item = ReconciledItem::new(&of, Member::of(record), Some(record));
                 OpenItem {
-                    break_id: breaks.get(item.id.as_str()).map(|open| open.id),
+                    break_id: breaks.get(&of.subject_of(record)).map(|open| open.id),
                     item,
                     class: *class,
                     nearest: nearest.clone(),

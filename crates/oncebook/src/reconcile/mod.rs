@@ -45,3 +45,5 @@ pub use self::statement::{
 pub use self::summary::{ReconcileReport, Run, SideCounts, Summary, SummaryRow};
 
 const BREAK_KIND: &str = "reconciliation";
+const DELIVERY_KIND: &str = "delivery";
+const SCHEDULE_KIND: &str = "schedule";

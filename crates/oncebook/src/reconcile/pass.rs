@@ -9,7 +9,7 @@ use oncebook_core::reconciliation::{Booking, Direction};
 use oncebook_store::Transaction;
 use regex::Regex;
 
-use super::changes::{Changes, REVERSAL, Reference};
+use super::changes::{Changes, OUT_OF_SCOPE, REVERSAL, Reference};
 use super::items::{ItemId, Kind, Pool, Record, Unmatched};
 use super::matches::{self, Member, StoredMatch, earlier_references, histories};
 use super::sides::{News, Reader, fits};
@@ -71,9 +71,11 @@ pub(super) fn pass(
         .iter()
         .map(|booking| Ok((booking, pattern(&booking.text)?)))
         .collect::<Result<Vec<_>>>()?;
-    for open in &outcome.open {
-        if !field.book(changes, &bookings, open)? {
-            field.leave_open(changes, open);
+    let bookable = field.bookable(changes, &bookings, &outcome.open);
+    for (open, booking) in outcome.open.iter().zip(bookable) {
+        match booking {
+            Some(booking) => field.book(changes, booking, open)?,
+            None => field.leave_open(changes, open),
         }
     }
     changes.alerts.extend(
@@ -141,10 +143,21 @@ fn gather(
             ending.extend(matches::load(sql, match_id)?.map(|found| (match_id, found)));
         }
     }
+    // After a change of the sides or the start, an item may be gone from here and still be true.
+    let is_rebased = id.is_some() && changes.of.known_to() == 0;
+    let why =
+        |id: ItemId| if is_rebased && !ended.contains(&id) { OUT_OF_SCOPE } else { ITEM_ENDED };
+    let why_ending = |found: &StoredMatch| {
+        if found.members.iter().all(|member| why(member.id) == OUT_OF_SCOPE) {
+            OUT_OF_SCOPE
+        } else {
+            ITEM_ENDED
+        }
+    };
     let mut waiting: Vec<Record> = Vec::new();
     for (id, Unmatched { record, .. }) in std::mem::take(&mut changes.open) {
         match has_ended(record.side, id) {
-            true => _ = changes.closed_because.insert(id, ITEM_ENDED),
+            true => _ = changes.closed_because.insert(id, why(id)),
             false => waiting.push(record),
         }
     }
@@ -166,6 +179,7 @@ fn gather(
         histories(sql, id, pools.iter().flat_map(|pool| &pool.facts).map(|facts| facts.id))?;
     let adjustments: HashSet<ItemId> = ending
         .values()
+        .filter(|found| why_ending(found) == ITEM_ENDED)
         .flat_map(|found| &found.members)
         .filter(|member| member.is_adjustment)
         .map(|member| member.id)
@@ -190,7 +204,12 @@ fn gather(
             }
         }
     }
-    changes.ends.extend(ending.into_values().map(|found| (found, ITEM_ENDED)));
+    changes.ends.extend(
+        ending
+            .into_values()
+            .map(|found| (why_ending(&found), found))
+            .map(|(why, found)| (found, why)),
+    );
     Ok(Field { pools, rows })
 }
 
@@ -280,50 +299,84 @@ impl Field {
             .collect()
     }
 
-    /// Posts a line by the first booking that fits. One that might be in the ledger already is left to a person.
-    fn book(
+    /// For each open item, the first booking that fits. A line that might be in the ledger already is left to a person.
+    fn bookable<'b>(
         &self,
-        changes: &mut Changes,
-        bookings: &[(&Booking, Regex)],
-        open: &Open,
-    ) -> Result<bool> {
-        let (side, currency) = (open.side as usize, changes.of.currency);
-        let ((member, reference), item) =
-            (self.member(side, open.at), self.pools[side].items.get(open.at));
-        let is_alone = matches!(open.class, Class::Timing | Class::Missing)
-            && open
-                .candidates
-                .iter()
-                .all(|near| self.pools[1 - side].items.amount_minor(near.at) != item.amount_minor);
-        let is_theirs = member.id.kind() != Kind::Posting
-            && changes.of.definition().ledger().is_some_and(|(ledger, _)| ledger != open.side);
-        if bookings.is_empty()
-            || !is_alone
-            || !is_theirs
-            || changes.histories.get(&member.id).is_some_and(|history| !history.refused.is_empty())
-        {
-            return Ok(false);
-        }
-        let amount: Decimal = currency.amount(member.amount_minor);
-        let applies = |(booking, text): &&(&Booking, Regex)| {
-            (booking.money == Direction::In) == amount.is_positive()
-                && booking.up_to.get().plus(-amount.abs()).is_some_and(|room| !room.is_negative())
-                && fits(text, item)
+        changes: &Changes,
+        bookings: &[(&'b Booking, Regex)],
+        open: &[Open],
+    ) -> Vec<Option<&'b Booking>> {
+        let Some((ledger, _)) = changes.of.definition().ledger().filter(|_| !bookings.is_empty())
+        else {
+            return vec![None; open.len()];
         };
-        let Some((booking, _)) = bookings.iter().find(applies) else { return Ok(false) };
+        let member = |open: &Open| self.member(open.side as usize, open.at).0;
+        let fitting = |open: &Open| {
+            let (member, item) = (member(open), self.pools[open.side as usize].items.get(open.at));
+            let amount: Decimal = changes.of.currency.amount(member.amount_minor);
+            let was_refused = changes
+                .histories
+                .get(&member.id)
+                .is_some_and(|history| !history.refused.is_empty());
+            let is_free = open.side != ledger
+                && member.id.kind() != Kind::Posting
+                && matches!(open.class, Class::Timing | Class::Missing)
+                && !was_refused;
+            bookings.iter().position(|(booking, text)| {
+                let is_small =
+                    booking.up_to.get().plus(-amount.abs()).is_some_and(|room| !room.is_negative());
+                is_free
+                    && (booking.money == Direction::In) == amount.is_positive()
+                    && is_small
+                    && fits(text, item)
+            })
+        };
+        let fitting: Vec<Option<usize>> = open.iter().map(fitting).collect();
+        // Somebody may have entered a day's or a month's lines as one total.
+        let totals_of = |open: &Open, booking: usize| {
+            let on = member(open).on;
+            [(on, true), (on.first_of_month(), false)]
+                .into_iter()
+                .flat_map(move |span| [(span, Some(booking)), (span, None)])
+        };
+        let mut totals = HashMap::<_, i128>::default();
+        for (open, booking) in
+            open.iter().zip(&fitting).filter_map(|(open, booking)| Some((open, (*booking)?)))
+        {
+            totals_of(open, booking).for_each(|total| {
+                *totals.entry(total).or_default() += i128::from(member(open).amount_minor)
+            });
+        }
+        let entered: HashSet<i128> = open
+            .iter()
+            .filter(|open| open.side == ledger)
+            .map(|open| member(open).amount_minor.into())
+            .collect();
+        let is_entered = |open: &Open, booking| {
+            totals_of(open, booking)
+                .map(|total| totals[&total])
+                .chain([member(open).amount_minor.into()])
+                .any(|amount| entered.contains(&amount))
+        };
+        open.iter()
+            .zip(fitting)
+            .map(|(open, booking)| {
+                Some(bookings[booking.filter(|booking| !is_entered(open, *booking))?].0)
+            })
+            .collect()
+    }
+
+    fn book(&self, changes: &mut Changes, booking: &Booking, open: &Open) -> Result<()> {
+        let (pool, (member, reference)) =
+            (&self.pools[open.side as usize], self.member(open.side as usize, open.at));
+        let record = Record::new(open.side, pool.facts[open.at as usize], pool.items.get(open.at));
         changes.add_match("booking", &booking.name, [(member, reference)]);
-        let description = format!(
-            "{}: {}",
-            booking.name,
-            Record::new(open.side, self.pools[side].facts[open.at as usize], item).text()
-        );
         changes.adjust_last(
             booking.account.clone(),
-            matches::difference(&[member]),
-            item.reference,
-            &description,
-        )?;
-        Ok(true)
+            record.difference(),
+            &record.reference,
+            &format!("{}: {}", booking.name, record.text()),
+        )
     }
 
     fn leave_open(&self, changes: &mut Changes, open: &Open) {

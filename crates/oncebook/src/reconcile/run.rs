@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use jiff::civil::Date;
 use oncebook_core::account::AccountName;
-use oncebook_core::decimal::Amount;
+use oncebook_core::decimal::{Amount, Decimal};
 use oncebook_core::matching::Matching;
-use oncebook_core::reconciliation::Compare;
+use oncebook_core::reconciliation::{Compare, MAX_UNAPPROVED_WINDOW};
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::text::{check_line, check_name, quoted};
 use oncebook_core::wire::Strict;
@@ -19,7 +19,7 @@ use super::pass::pass;
 use super::sides::Reader;
 use super::summary::ReconcileReport;
 use super::terms::Reconciliation;
-use super::{alerts, query, totals};
+use super::{DELIVERY_KIND, alerts, query, totals};
 use crate::Result;
 use crate::book::{
     Actor, Answer, Authority, Command, Commit, Permission, Role, Settings, Turn, clock,
@@ -93,6 +93,18 @@ impl Reconcile {
         {
             return Err(Code::Invalid.because("other rules can only be tried in a dry run; to keep them, put them in the config").into());
         }
+        let Matching { window, tolerance, .. } = &of.definition().matching;
+        let is_lenient = *window > MAX_UNAPPROVED_WINDOW
+            || tolerance
+                .get()
+                .times(Decimal::new(1, 0), 2)
+                .is_none_or(|hundredths| hundredths > 100);
+        if !is_dry_run && !of.terms.is_defined && is_lenient {
+            let detail = format!(
+                "a window over {MAX_UNAPPROVED_WINDOW} days or a tolerance over 1.00 needs a second person; define the reconciliation in the config"
+            );
+            return Err(Code::Invalid.because(detail).into());
+        }
         check_is_not_taken(sql, &of)?;
         let (readers, today) = (Reader::both(sql, settings, &of)?, settings.date_at(now));
         let mut changes = Changes::new(sql, of.clone())?;
@@ -111,53 +123,60 @@ impl Reconcile {
                 &mut changes.alerts,
             )?);
         }
-        match of.definition().compare {
-            Compare::Balances => totals::compare_balances(sql, &mut changes, &readers)?,
-            Compare::Populations => totals::compare_populations(sql, &mut changes, &readers)?,
-            Compare::Items => {
-                let mut read = |reader: &Reader<'_>| {
-                    let mut news = reader.news(sql, of.known_to(), &changes.was_open)?;
-                    if reader.feed.query.is_some() {
-                        query::identify(
-                            sql,
-                            reader,
-                            &query::select(reader, as_of)?,
-                            &mut news,
-                            &mut changes.unseen_rows,
-                        )?;
-                        changes.alerts.extend(
-                            news.pool
-                                .facts
-                                .is_empty()
-                                .then(|| format!("the {} side has no items", reader.side)),
-                        );
-                    }
-                    Ok::<_, crate::Error>(news)
-                };
-                let news = [read(&readers[0])?, read(&readers[1])?];
-                pass(sql, &mut changes, &readers, news)?;
-            }
-        }
+        compare(sql, &mut changes, &readers)?;
         let preview = if is_dry_run { preview(sql, &readers, &changes)? } else { Vec::new() };
         Ok(Plan { changes, late, preview, only_reports })
     }
 }
 
-/// Brings in what the book has had since the last run, so that a decision is not made on old news.
-/// It runs no query, and ages nothing.
+pub(super) fn compare(
+    sql: &mut Transaction<'_>,
+    changes: &mut Changes,
+    readers: &[Reader<'_>; 2],
+) -> Result<()> {
+    let mut read = |reader: &Reader<'_>| {
+        let mut news = reader.news(sql, reader.of.known_to(), &changes.was_open)?;
+        if reader.feed.query.is_some() {
+            query::identify(
+                sql,
+                reader,
+                &query::select(reader, changes.as_of)?,
+                &mut news,
+                &mut changes.unseen_rows,
+            )?;
+            changes.alerts.extend(
+                news.pool
+                    .facts
+                    .is_empty()
+                    .then(|| format!("the {} side has no items", reader.side)),
+            );
+        }
+        Ok::<_, crate::Error>(news)
+    };
+    match readers[0].of.definition().compare {
+        Compare::Balances => totals::compare_balances(sql, changes, readers),
+        Compare::Populations => totals::compare_populations(sql, changes, readers),
+        Compare::Items => {
+            let news = [read(&readers[0])?, read(&readers[1])?];
+            pass(sql, changes, readers, news)
+        }
+    }
+}
+
+/// Brings in what the sides have had since the last run, so that a decision is not made on old news.
+/// It ages nothing, and returns the reconciliation as it then is.
 pub(super) fn catch_up(
     commit: &mut Commit<'_>,
-    by: Authority<'_>,
+    actor: &Actor,
     of: Reconciliation,
-) -> Result<()> {
+) -> Result<Reconciliation> {
+    of.check_is_current(commit)?;
     let readers = Reader::both(&mut commit.sql, commit.settings, &of)?;
     let mut changes = Changes::new(&mut commit.sql, of.clone())?;
     changes.known_to = commit.position();
-    let mut read =
-        |side: usize| readers[side].news(&mut commit.sql, of.known_to(), &changes.was_open);
-    let news = [read(0)?, read(1)?];
-    pass(&mut commit.sql, &mut changes, &readers, news)?;
-    changes.publish(commit, by).map(drop)
+    compare(&mut commit.sql, &mut changes, &readers)?;
+    changes.publish(commit, Authority::of(actor))?;
+    Reconciliation::stored(&mut commit.sql, |past| Some(past.id) == of.id())
 }
 
 fn check_is_not_taken(sql: &mut Transaction<'_>, of: &Reconciliation) -> Result<()> {
@@ -192,7 +211,7 @@ impl Plan {
         breaks::keep_in_step(
             commit,
             by.actor,
-            of.raiser("delivery", &of.definition().service.engineering),
+            of.raiser(DELIVERY_KIND, &of.definition().service.engineering),
             late,
             "delivered",
         )?;

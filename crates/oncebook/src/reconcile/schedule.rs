@@ -6,7 +6,7 @@ use oncebook_core::reconciliation::Definition;
 use oncebook_core::refusal::Code;
 use oncebook_store::{Transaction, values};
 
-use super::Reconcile;
+use super::{Reconcile, SCHEDULE_KIND};
 use crate::book::{Actor, Call, Engine, Settings, clock, execute};
 use crate::breaks::{self, NewBreak, Raiser};
 use crate::imports::version_of;
@@ -43,7 +43,7 @@ pub(crate) fn run_scheduled(engine: &Engine, actor: &Actor) -> Result<u64> {
             let done = "INSERT INTO scheduled_run VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET occasion = excluded.occasion";
             commit.sql.execute(done, &values![name.as_str(), occasion.as_str()])?;
             let service = &rules.config.reconciliations[name].service;
-            let raiser = Raiser { kind: "schedule", origin: name, owner: service.engineering.as_deref(), service, calendar: &rules.config.bank_calendar() };
+            let raiser = Raiser { kind: SCHEDULE_KIND, origin: name, owner: service.engineering.as_deref(), service, calendar: &rules.config.bank_calendar() };
             let failure = refusal.iter().map(|refusal| NewBreak::without_money(&format!("{} in {}", refusal.code, commit.today.strftime("%Y-%m")), "run_failed", commit.today, &refusal.detail));
             let failure = failure.collect();
             breaks::keep_in_step(commit, actor, raiser, failure, "cause_gone")

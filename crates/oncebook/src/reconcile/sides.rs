@@ -5,6 +5,7 @@ use oncebook_core::matching::{Item, Side, pattern};
 use oncebook_core::posting::AccountState;
 use oncebook_core::reconciliation::{Feed, Outstanding};
 use oncebook_core::refusal::Code;
+use oncebook_core::spelling::Spelling;
 use oncebook_store::{Transaction, Value};
 use regex::Regex;
 
@@ -12,7 +13,7 @@ use super::items::{Facts, ItemId, Kind, OpenItems, Pool, Record};
 use super::query;
 use super::terms::Reconciliation;
 use crate::Result;
-use crate::book::{Actor, Settings};
+use crate::book::{Actor, Settings, to_json};
 use crate::imports::{BankFeed, StoredLine, StoredStatement, lines_by_id, statements_of};
 use crate::ledger::{
     Movement, accounts_within, find_account, movements_after, movements_by_id, sums,
@@ -151,12 +152,21 @@ impl<'a> Reader<'a> {
 
     fn outstanding(&self, mut take: impl FnMut(Facts, Item<'_>)) -> Result<()> {
         let all = self.of.definition().start.iter().flat_map(|start| &start.outstanding);
-        for (number, Outstanding { date, amount, reference, counterparty, description, .. }) in
-            (1..).zip(all).filter(|(_, item)| item.side == self.side)
+        let mut copies = foldhash::HashMap::<String, i64>::default();
+        for item @ Outstanding { date, amount, reference, counterparty, description, .. } in
+            all.filter(|item| item.side == self.side)
         {
+            // Its id comes from its content, so that editing the list gives no item another's.
             let amount_minor = self.of.currency.to_minor(*amount)?;
+            let content =
+                to_json(&(item.side, date, amount_minor, reference, counterparty, description));
+            let copy = *copies.entry(content.clone()).and_modify(|copy| *copy += 1).or_default();
+            let id = ItemId::of_content(
+                Kind::Outstanding,
+                Spelling::new("outstanding 1").text(&content).number(copy),
+            );
             take(
-                Facts { id: ItemId::new(Kind::Outstanding, number), amount_minor, reverses: None },
+                Facts { id, amount_minor, reverses: None },
                 Item { on: *date, amount_minor, reference, counterparty, description },
             );
         }

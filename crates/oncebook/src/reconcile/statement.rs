@@ -17,14 +17,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::BREAK_KIND;
 use super::html::filters;
 use super::items::{ItemId, load_open};
 use super::listing::{ReconciledItem, records_of};
 use super::matches::{self, Member, difference};
+use super::run::catch_up;
 use super::sides::Reader;
 use super::tables::SIGN_OFF;
 use super::terms::Reconciliation;
+use super::{BREAK_KIND, DELIVERY_KIND};
 use crate::book::{
     Actor, Authority, Command, Commit, Engine, Permission, Query, Role, Settings, from_json,
     to_json,
@@ -319,15 +320,20 @@ impl Command for SignOff {
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<ReconciliationStatement> {
         by.check_approved(true, "signing a statement")?;
         let of = Reconciliation::named(&mut commit.sql, self.name.as_deref())?;
+        let of = catch_up(commit, by.actor, of)?;
+        let late = breaks::open_in(&mut commit.sql, DELIVERY_KIND, of.origin())?
+            .into_values()
+            .find(|late| late.arose_on <= of.calendar().add(self.on, 1));
         let mut statement =
             ReconciliationStatement::work_out(&mut commit.sql, commit.settings, &of, self.on)?;
         let obstacle = match ReconciliationStatement::signed(&mut commit.sql, &of, self.on)? {
             _ if self.on >= commit.today => Some(format!("{} is not over yet", self.on)),
+            _ if late.is_some() => late.map(|late| late.description.into()),
             Some(signed) if signed.digest == statement.digest => {
                 Some("this very statement has been signed".into())
             }
             _ if !statement.unexplained.is_zero() => Some(format!(
-                "{} is unexplained; reconcile again, and check that the two sides start from one balance or have a `start`",
+                "{} is unexplained; check that the two sides start from one balance or have a `start`",
                 statement.unexplained
             )),
             _ => None,

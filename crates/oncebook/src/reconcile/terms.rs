@@ -2,6 +2,7 @@
 
 use jiff::civil::Date;
 use oncebook_core::calendar::Calendar;
+use oncebook_core::matching::{Matching, Side};
 use oncebook_core::money::{Currency, CurrencyCode};
 use oncebook_core::reconciliation::{Compare, Definition, Feed};
 use oncebook_core::refusal::{Code, Refusal};
@@ -11,9 +12,10 @@ use oncebook_store::Transaction;
 use serde::{Deserialize, Serialize};
 
 use super::Reconcile;
+use super::items::{Kind, Record};
 use super::summary::Tally;
 use crate::Result;
-use crate::book::{Actor, from_json, not_found};
+use crate::book::{Actor, Commit, from_json, not_found};
 use crate::breaks::Raiser;
 use crate::error::damaged;
 use crate::imports::{BankAccounts, statements_of};
@@ -156,7 +158,7 @@ impl Reconciliation {
         };
         let matching = &mut terms.definition.matching;
         if let Some(other) = &request.matching {
-            *matching = oncebook_core::matching::Matching {
+            *matching = Matching {
                 calendar: other.calendar.clone().or(matching.calendar.take()),
                 ..other.clone()
             };
@@ -218,6 +220,45 @@ impl Reconciliation {
             service: &self.definition().service,
             calendar: self.calendar(),
         }
+    }
+
+    /// A break keeps its amount, so an item that is counted in another way gets another.
+    pub fn subject_of(&self, record: &Record) -> Text {
+        let feed = self.definition().feeds()[record.side as usize];
+        let ways = [
+            matches!(
+                (record.side, record.facts.id.kind()),
+                (Side::Left, Kind::Line) | (Side::Right, Kind::Posting)
+            ),
+            feed.reversed,
+            feed.gross && self.definition().fees_to.is_none(),
+        ];
+        let words =
+            ways.into_iter().zip([" swapped", " reversed", " gross"]).filter(|(holds, _)| *holds);
+        words.fold(record.facts.id.to_string(), |subject, (_, word)| subject + word).into()
+    }
+
+    /// Refuses if the book's rules have changed it since its last run, so that nothing is done by revoked rules.
+    pub fn check_is_current(&self, commit: &mut Commit<'_>) -> Result<()> {
+        let rules = Rules::of(commit)?;
+        if self.terms.is_defined
+            && Self::for_run(
+                &mut commit.sql,
+                &Actor::oncebook(),
+                &rules,
+                &Reconcile::named(&self.terms.name),
+            )?
+            .terms
+                != self.terms
+        {
+            return Err(Code::WrongState
+                .because(format!(
+                    "the rules of {} have changed since its last run; reconcile first",
+                    quoted(&self.terms.name)
+                ))
+                .into());
+        }
+        Ok(())
     }
 
     /// The bank account whose lines it matches with the ledger.

@@ -103,14 +103,9 @@ pub(super) fn compare_populations(
                 matched.add(record.side as usize, 0);
                 continue;
             }
-            let digest = Spelling::new("member 1")
-                .number(record.side as i64)
-                .text(&reference)
-                .number(copy)
-                .finish();
-            let id = ItemId::new(
+            let id = ItemId::of_content(
                 Kind::Finding,
-                digest[..7].iter().fold(0, |number, byte| number << 8 | i64::from(*byte)),
+                Spelling::new("member 1").number(record.side as i64).text(&reference).number(copy),
             );
             let on = changes.was_open.get(&id).map_or(changes.as_of, |before| before.record.on);
             let record = Record {

@@ -34,6 +34,7 @@ pub struct FileOptions {
 pub struct Comparison {
     pub report: ReconcileReport,
     pub files: [FileRead; 2],
+    inputs: Vec<std::path::PathBuf>,
     items: [Items; 2],
     outcomes: Vec<(Currency, Outcome)>,
     matching: Matching,
@@ -136,6 +137,7 @@ pub fn reconcile_files(paths: [&Path; 2], options: &FileOptions) -> Result<Compa
     Ok(Comparison {
         report,
         files,
+        inputs: paths.iter().filter_map(|path| path.canonicalize().ok()).collect(),
         items: sides.map(|side| side.items),
         outcomes,
         matching: options.matching.clone(),

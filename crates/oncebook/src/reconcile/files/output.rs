@@ -6,6 +6,7 @@ use std::path::Path;
 
 use oncebook_core::matching::{Match, Matching, Open, Side};
 use oncebook_core::money::Currency;
+use oncebook_core::refusal::Code;
 use oncebook_formats::Malformed;
 use oncebook_formats::spreadsheet::{Cell, Sheets, push_text, write_csv};
 
@@ -33,6 +34,14 @@ impl Comparison {
     /// Writes `matches.csv`, `open.csv`, `report.html`, `rules.toml` and, if asked, `result.xlsx`.
     pub fn write(&self, folder: &Path, with_xlsx: bool) -> Result<()> {
         let path = |name: &str| folder.join(name);
+        let is_an_input =
+            |name: &&str| path(name).canonicalize().is_ok_and(|path| self.inputs.contains(&path));
+        if let Some(name) = ["matches.csv", "open.csv", "result.xlsx", "report.html", "rules.toml"]
+            .into_iter()
+            .find(is_an_input)
+        {
+            return Err(Code::Invalid.because(format!("the result would replace {name}, which is being compared; choose another folder")).into());
+        }
         let write = || {
             std::fs::create_dir_all(folder)?;
             // Emptying a large file in place makes some file systems write the new one out at once.
@@ -70,7 +79,12 @@ impl Comparison {
             .map(|old| toml::from_str::<Matching>(&old).is_ok_and(|old| old == self.matching))
         {
             Ok(true) => return Ok(()),
-            Ok(false) => std::fs::rename(&path, folder.join("rules.previous.toml"))?,
+            Ok(false) => {
+                let unused = (1..)
+                    .map(|number| folder.join(format!("rules.{number}.toml")))
+                    .find(|path| !path.exists());
+                std::fs::rename(&path, unused.expect("numbers do not run out"))?;
+            }
             Err(_) => {}
         }
         std::fs::write(path, format!("# Edit these, and pass this file to --rules.\n{rules}"))

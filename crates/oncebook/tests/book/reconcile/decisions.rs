@@ -44,6 +44,16 @@ on_both_stores!(
         assert_eq!((reconcile(&book, 29), verified(&book)), ([2, 2, 0, 0], 2));
     }
 
+    fn breaks_that_cancel_out_cannot_ride_along_with_one_persons_match(place: &Place) {
+        let book = books(place);
+        receive(&book, place, &["a,04,10,A1"]);
+        import_into(&book, "bank", &table(&["04,10,B2,", "05,9000,,", "06,-9000,,"])).unwrap();
+        reconcile(&book, 29);
+        assert_eq!(code(book.run(&by_hand(&["1", "2", "3", "4"]))), Code::ApprovalRequired);
+        approved(&book, by_hand(&["1", "2", "3", "4"]));
+        assert_eq!(reconcile(&book, 29), [1, 3, 0, 0]);
+    }
+
     fn an_unmatch_reverses_what_was_posted_for_the_match(place: &Place) {
         let book = books(place);
         define(&book, place, "differences_to = 'expenses:bank'\nmatching.tolerance = '1'");

@@ -28,10 +28,7 @@ on_both_stores!(
 
         let stale = book.run(&Propose::from(sign_off())).unwrap().id;
         receive(&book, place, &["late,15,1,"]);
-        assert!(
-            refusal(book.run(&Propose::from(sign_off()))).detail.starts_with("1.00 is unexplained")
-        );
-        reconcile(&book, 29);
+        assert_eq!(statement_on(&book, 20).unexplained.to_string(), "1.00");
         let void = book
             .execute(Call::by(&person("checker")), &ApproveProposal { id: stale, digest: None });
         assert_eq!(void.unwrap().state, ProposalState::Void);
@@ -50,6 +47,20 @@ on_both_stores!(
         assert_eq!(
             (amounts(&current), current.signatures),
             ("7.00 91.00 -5.00 0.00 0.00 0.00 93.00".into(), None)
+        );
+    }
+
+    fn a_signature_covers_what_no_run_has_seen_and_nothing_unexplained(place: &Place) {
+        let book = books(place);
+        import_into(&book, "bank", &table(&["04,1,,"])).unwrap();
+        reconcile(&book, 29);
+        import_into(&book, "bank", &table(&["11,9000,,", "12,-9000,,"])).unwrap();
+        assert_eq!(approved(&book, sign_off())["items"].as_array().unwrap().len(), 3);
+        import_into(&book, "bank", &mt940(IBAN, 1, (13, 50), &[], 14)).unwrap();
+        assert!(
+            refusal(book.run(&Propose::from(sign_off())))
+                .detail
+                .starts_with("-49.00 is unexplained")
         );
     }
 

@@ -48,7 +48,19 @@ on_both_stores!(
     fn what_can_hide_a_difference_or_post_needs_a_second_person(place: &Place) {
         let book = books(place);
         let start = r#"start = { on = "2027-01-01", left_balance = "0", right_balance = "0" }"#;
-        for more in [FEES, start] {
+        import_into(&book, "bank", &table(&["04,10,A1,"])).unwrap();
+        for lenient in [
+            Reconcile { tolerance: "1.01".parse().ok(), ..as_of(5) },
+            Reconcile { window_days: Some(11), ..as_of(5) },
+        ] {
+            assert_eq!(code(book.run(&lenient)), Code::Invalid);
+        }
+        for more in [
+            FEES,
+            start,
+            "matching.window = 11",
+            "matching.rules = [{ by = 'amount_and_date', window = 99 }]",
+        ] {
             assert_eq!(code(book.run(&definition(place, more))), Code::ApprovalRequired);
             assert!(!book.adopt(&me(), &definition(place, more).0).unwrap().is_empty());
         }
@@ -56,7 +68,6 @@ on_both_stores!(
         let elsewhere =
             r#"reconciliations.bank = { left.account = "assets:bank", right.source = "other" }"#;
         assert_eq!(code(book.run(&config(place, elsewhere))), Code::ApprovalRequired);
-        import_into(&book, "bank", &table(&["04,10,A1,"])).unwrap();
         receive(&book, place, &["a,04,11,A1"]);
         let lenient = Reconcile { tolerance: "1".parse().ok(), ..as_of(5) };
         assert_eq!(code(book.run(&lenient)), Code::Invalid);
@@ -113,6 +124,47 @@ on_both_stores!(
         receive(&book, place, &["late,03,5,"]);
         assert!(book.run(&as_of(29)).unwrap().alerts[0].contains("stood at 105.00"));
         assert_eq!(statement_on(&book, 20).unexplained.to_string(), "5.00");
+    }
+
+    fn a_later_start_leaves_what_was_posted_and_no_break_gets_anothers_item(place: &Place) {
+        let book = books(place);
+        define(&book, place, FEES);
+        import_into(&book, "bank", &table(&["04,-7,,Fee"])).unwrap();
+        reconcile(&book, 29);
+        let cheque =
+            |euros| format!("{{ side = 'left', date = '2027-01-05', amount = '{euros}' }}");
+        for (right, outstanding) in
+            [("93", [cheque(-10), cheque(-90)].join(",")), ("83", cheque(-90))]
+        {
+            define(
+                &book,
+                place,
+                &format!(
+                    "{FEES}\nstart = {{ on = '2027-01-10', left_balance = '-7', right_balance = '{right}', outstanding = [{outstanding}] }}"
+                ),
+            );
+            reconcile(&book, 29);
+        }
+        assert_eq!((balance(&book, "expenses:bank"), breaks(&book).len()), ("7.00".into(), 1));
+        assert!(breaks(&book)[0].ends_with("left -90.00"));
+    }
+
+    fn lines_that_were_entered_as_one_total_are_not_booked_and_revoked_rules_post_nothing(
+        place: &Place,
+    ) {
+        let book = books(place);
+        define(&book, place, FEES);
+        book.post(&me(), on("2027-01-04", transfer("total", "expenses:bank", "assets:bank", "12")))
+            .unwrap();
+        import_into(&book, "bank", &table(&["04,-7,,Fee one", "04,-5,,Fee two"])).unwrap();
+        assert_eq!(
+            (reconcile(&book, 29), balance(&book, "expenses:bank")),
+            ([0, 0, 0, 3], "12.00".into())
+        );
+        define(&book, place, "");
+        assert!(
+            refusal(book.run(&Propose::from(correction(&[1])))).detail.ends_with("reconcile first")
+        );
     }
 
     fn filters_share_a_source_but_no_line_proves_two_postings(place: &Place) {
@@ -174,8 +226,15 @@ on_both_stores!(
         assert_eq!((run(3), breaks(&book).len()), (0, 1), "an earlier day closes nothing");
         till("b", "07", 15);
         assert_eq!((run(7), breaks(&book)), (1, vec!["2 amount left 5.00".into()]));
+        let later = CorrectBreaks { effective_on: "2027-01-08".parse().ok(), ..correction(&[2]) };
+        till("c", "20", 5);
+        assert_eq!(
+            [later, correction(&[2])].map(|entry| code(book.run(&Propose::from(entry)))),
+            [Code::WrongState; 2]
+        );
+        receive(&book, place, &["more,20,5,"]);
         approved(&book, correction(&[2]));
-        assert_eq!((run(7), balance(&book, "assets:bank")), (0, "25.00".into()));
+        assert_eq!((run(7), balance(&book, "assets:bank")), (0, "30.00".into()));
     }
 
     fn files_are_collected_and_a_source_that_is_late_is_never_all_clear(place: &Place) {
