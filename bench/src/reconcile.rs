@@ -39,6 +39,11 @@ impl Reconcile {
         ledger.flush()?;
         bank.flush()?;
 
+        std::fs::write(
+            stage.path("oncebook.toml"),
+            "profiles.ledger.columns = 'date=effective_on,amount=amount,debit=,credit='",
+        )?;
+
         let missing = items.div_ceil(100);
         stage.run(&["post", "ledger.csv", "--open-accounts"])?.report("post", items);
         for (what, counted) in [("import", "new"), ("import with other bytes", "repeats")] {
@@ -48,6 +53,19 @@ impl Reconcile {
             writeln!(bank)?;
             bank.flush()?;
         }
+        let run = stage.run(&[
+            "reconcile",
+            "ledger.csv",
+            "bank.csv",
+            "--left-profile",
+            "ledger",
+            "--out",
+            "result",
+            "--as-of",
+            "2027-06-01",
+        ])?;
+        assert!(run.reply["matched"]["left"] == items - missing && run.reply["breaks"] == missing);
+        run.report("reconcile the two files", items);
         for what in ["reconcile", "reconcile again"] {
             let run = stage.run(&[
                 "reconcile",

@@ -26,8 +26,7 @@ impl Location {
                 if !statement.readonly() {
                     return Err(Error::Failed("the query would write".into()));
                 }
-                selection.columns =
-                    statement.column_names().into_iter().map(String::from).collect();
+                selection.columns = statement.column_names().map(String::from).collect();
                 let mut rows = statement.query([])?;
                 while let Some(row) = rows.next()? {
                     selection.rows.push(

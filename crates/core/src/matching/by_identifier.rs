@@ -7,11 +7,8 @@ use smallvec::smallvec;
 use super::copies::{Bond, Pairing};
 use super::keys::{Key, Sort};
 use super::links::{Links, Proposals};
-use super::{Engine, Group, Keyed, Members, Pass, State};
+use super::{Engine, Group, Keyed, Members, Pass, State, on_both_sides};
 use crate::text::Text;
-
-/// Bounds the work where thousands of items share one reference and amount.
-pub(super) const MAX_COPIES_SEEN: usize = 256;
 
 impl Engine<'_> {
     pub(super) fn by_reference(&mut self, pass: Pass) {
@@ -159,46 +156,40 @@ impl Engine<'_> {
         }
     }
 
-    /// The matched items of this key and amount, by their days.
-    pub(super) fn matched_days(&self, key: Key, amount_minor: i64) -> impl Iterator<Item = i32> {
-        let of_side = move |side: usize| {
-            let keyed = &self.keyed[side];
-            let first = first_at_least(keyed.len(), key, |at| {
-                (keyed[at].key, keyed[at].amount_minor) < (key, amount_minor)
-            });
-            let copies = keyed[first..]
+    /// For the keys and amounts that are `wanted`, in order, the days of the matched items that have them.
+    pub(super) fn matched_days(
+        &self,
+        wanted: &[(Key, i64)],
+    ) -> impl Iterator<Item = ((Key, i64), i32)> {
+        fn among<T>(
+            wanted: &[(Key, i64)],
+            sorted: impl Iterator<Item = ((Key, i64), T)>,
+        ) -> impl Iterator<Item = ((Key, i64), T)> {
+            let mut wanted = wanted.iter().peekable();
+            sorted.filter(move |(had, _)| {
+                while wanted.next_if(|wanted| *wanted < had).is_some() {}
+                wanted.peek() == Some(&had)
+            })
+        }
+        let here = on_both_sides(wanted.len(), |side| {
+            let found = among(
+                wanted,
+                self.keyed[side].iter().map(|keyed| ((keyed.key, keyed.amount_minor), keyed.at)),
+            );
+            found
+                .filter(|(_, at)| self.state(side, *at) == State::Matched)
+                .map(|(had, at)| (had, self.day(side, at)))
+                .collect::<Vec<_>>()
+        });
+        let earlier = among(
+            wanted,
+            self.task
+                .earlier
                 .iter()
-                .take_while(move |keyed| (keyed.key, keyed.amount_minor) == (key, amount_minor));
-            copies
-                .take(MAX_COPIES_SEEN)
-                .filter(move |keyed| self.state(side, keyed.at) == State::Matched)
-                .map(move |keyed| self.day(side, keyed.at))
-        };
-        let earlier = self.task.earlier;
-        let first = earlier
-            .partition_point(|settled| (settled.key, settled.amount_minor) < (key, amount_minor));
-        let earlier = earlier[first..]
-            .iter()
-            .take_while(move |settled| (settled.key, settled.amount_minor) == (key, amount_minor));
-        of_side(0).chain(of_side(1)).chain(earlier.map(|settled| self.days.number(settled.on)))
+                .map(|settled| ((settled.key, settled.amount_minor), settled.on)),
+        );
+        here.into_iter().flatten().chain(earlier.map(|(had, on)| (had, self.days.number(on))))
     }
-}
-
-/// A binary search that starts where `key` would stand among evenly spread hashes.
-fn first_at_least(length: usize, key: Key, is_before: impl Fn(usize) -> bool) -> usize {
-    let guess = ((u128::from(key.0) * length as u128) >> 64) as usize;
-    let (mut low, mut high, mut step) = (guess, guess, 64);
-    while low > 0 && !is_before(low - 1) {
-        (high, low, step) = (low - 1, low.saturating_sub(step), step * 4);
-    }
-    while high < length && is_before(high) {
-        (low, high, step) = (high + 1, (high + step).min(length), step * 4);
-    }
-    while low < high {
-        let middle = low.midpoint(high);
-        if is_before(middle) { low = middle + 1 } else { high = middle }
-    }
-    low
 }
 
 pub(super) fn each(members: &Members) -> impl Iterator<Item = (usize, u32)> + Clone {

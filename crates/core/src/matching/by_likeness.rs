@@ -68,7 +68,7 @@ impl Mark {
 impl Engine<'_> {
     pub(super) fn mark(&self, side: usize, at: u32) -> Mark {
         let in_text = || self.links.as_ref().and_then(|links| links.in_text[side].get(&at));
-        match self.task.items[side].key(at).sort() {
+        match self.key(side, at).sort() {
             Sort::Code | Sort::ShortCode => Mark::Code,
             _ if in_text().is_some_and(|found| found.iter().any(|(_, is_telling)| *is_telling)) => {
                 Mark::Code
@@ -110,7 +110,7 @@ impl Engine<'_> {
                     _ => own_name,
                 };
                 if name != NameId::NONE || by == By::AmountAndDate {
-                    let (mark, key) = (self.mark(side, at), self.task.items[side].key(at));
+                    let (mark, key) = (self.mark(side, at), self.key(side, at));
                     facts.push(Fact {
                         amount_minor,
                         side,

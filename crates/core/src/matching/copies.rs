@@ -177,7 +177,7 @@ impl Engine<'_> {
         let has_several_references = |side: usize| {
             let mut own = members[side]
                 .iter()
-                .map(|at| self.task.items[side].key(*at))
+                .map(|at| self.key(side, *at))
                 .filter(|key| key.sort() > Sort::Word && *key != bond.key);
             own.next().is_some_and(|first| own.any(|other| other != first))
         };

@@ -17,7 +17,8 @@ pub struct Item<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Items {
-    figures: Vec<(i64, Date)>,
+    amounts: Vec<i64>,
+    days: Vec<Date>,
     texts: Texts,
 }
 
@@ -89,25 +90,26 @@ impl Texts {
 impl Items {
     /// # Panics
     /// Unless there is an amount and a date for each text.
-    pub fn new(figures: Vec<(i64, Date)>, texts: Texts) -> Self {
-        assert_eq!(figures.len(), texts.places.len());
-        Self { figures, texts }
+    pub fn new(amounts: Vec<i64>, days: Vec<Date>, texts: Texts) -> Self {
+        assert_eq!([amounts.len(), days.len()], [texts.places.len(); 2]);
+        Self { amounts, days, texts }
     }
 
     pub fn push(
         &mut self,
         Item { on, amount_minor, reference, counterparty, description }: Item<'_>,
     ) {
-        self.figures.push((amount_minor, on));
+        self.amounts.push(amount_minor);
+        self.days.push(on);
         self.texts.push(reference, counterparty, description);
     }
 
     pub fn len(&self) -> usize {
-        self.figures.len()
+        self.amounts.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.figures.is_empty()
+        self.amounts.is_empty()
     }
 
     #[inline]
@@ -128,12 +130,12 @@ impl Items {
 
     #[inline]
     pub fn amount_minor(&self, at: u32) -> i64 {
-        self.figures[at as usize].0
+        self.amounts[at as usize]
     }
 
     #[inline]
     pub fn on(&self, at: u32) -> Date {
-        self.figures[at as usize].1
+        self.days[at as usize]
     }
 
     /// Of its reference.
@@ -144,7 +146,7 @@ impl Items {
 
     /// For a side that counts money out as positive.
     pub fn reverse_signs(&mut self) {
-        self.figures.iter_mut().for_each(|(amount_minor, _)| *amount_minor = -*amount_minor);
+        self.amounts.iter_mut().for_each(|amount_minor| *amount_minor = -*amount_minor);
     }
 
     pub(super) fn texts(&self) -> &Texts {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::by_identifier::{MAX_COPIES_SEEN, each};
+use super::by_identifier::each;
 use super::keys::{Key, Sort};
 use super::names::NameId;
 use super::{By, Engine, Outcome, Side, State, on_both_sides};
@@ -99,7 +99,7 @@ struct Leftovers<'e, 'a> {
     /// For each item whose reference the other side has with other amounts, those items.
     namesakes: HashMap<(usize, u32), SmallVec<[u32; MAX_CANDIDATES]>>,
     /// The days of the items that an identifier in a text has matched, by that and their amount.
-    matched_by_text: HashMap<(Key, i64), Vec<i32>>,
+    matched_days: HashMap<(Key, i64), Vec<i32>>,
     by_amount: [Vec<Entry>; 2],
     by_name: [Vec<Entry>; 2],
     /// Where each name's items stand in `by_name`.
@@ -107,6 +107,13 @@ struct Leftovers<'e, 'a> {
 }
 
 impl Engine<'_> {
+    /// Its own reference, and those that its text seems to hold.
+    fn keys(&self, side: usize, at: u32) -> impl Iterator<Item = Key> {
+        let in_text =
+            self.links.iter().filter_map(move |links| links.in_text[side].get(&at)).flatten();
+        in_text.map(|(key, _)| *key).chain([self.key(side, at)]).filter(|key| *key != Key::NONE)
+    }
+
     pub(super) fn finish(mut self) -> Outcome {
         let links = self.take_links();
         let mut namesakes = HashMap::default();
@@ -128,17 +135,28 @@ impl Engine<'_> {
         }
         self.links = Some(links);
         self.drop_matched();
-        let mut matched_by_text: HashMap<_, Vec<i32>> = HashMap::default();
+        let mut matched_days: HashMap<_, Vec<i32>> = HashMap::default();
         for group in self.outcome.groups.iter().filter(|group| group.key.sort() == Sort::Code) {
-            for (side, at) in each(&group.members)
-                .filter(|(side, at)| self.task.items[*side].key(*at) != group.key)
+            for (side, at) in
+                each(&group.members).filter(|(side, at)| self.key(*side, *at) != group.key)
             {
-                matched_by_text
+                matched_days
                     .entry((group.key, self.amount(side, at)))
                     .or_default()
                     .push(self.day(side, at));
             }
         }
+        let keys_of = |side: usize| {
+            self.unmatched[side]
+                .iter()
+                .flat_map(|at| self.keys(side, *at).map(|key| (key, self.amount(side, *at))))
+                .collect::<Vec<_>>()
+        };
+        let mut wanted = [keys_of(0), keys_of(1)].concat();
+        wanted.sort_unstable();
+        self.matched_days(&wanted)
+            .for_each(|(had, day)| matched_days.entry(had).or_default().push(day));
+        matched_days.values_mut().for_each(|days| days.sort_unstable());
         let entries = [0, 1].map(|side| {
             let unmatched = self.unmatched[side].clone();
             let entry = |at: u32| Entry {
@@ -164,7 +182,7 @@ impl Engine<'_> {
         let leftovers = Leftovers {
             engine: &self,
             namesakes,
-            matched_by_text,
+            matched_days,
             by_amount: [left.0, right.0],
             by_name: [left.1, right.1],
             name_starts: [left.2, right.2],
@@ -200,22 +218,14 @@ impl Leftovers<'_, '_> {
         let window = i32::from(engine.task.matching.window);
         let is_overdue = engine.days.number(engine.task.as_of) - entry.day > window;
         let (namesakes, rivals) = (self.namesakes.get(&(side, at)), engine.rivals.get(&(side, at)));
-        let in_text = engine
-            .links
-            .iter()
-            .filter_map(|links| links.in_text[side].get(&at))
-            .flatten()
-            .map(|(key, _)| *key);
-        let keys = in_text.chain([engine.task.items[side].key(at)]).filter(|key| *key != Key::NONE);
         // A recent copy, long after the last, is the next payment of a series until it is overdue.
-        let is_a_copy = keys.into_iter().any(|key| {
-            let by_text =
-                self.matched_by_text.get(&(key, entry.amount_minor)).into_iter().flatten().copied();
-            let mut days =
-                by_text.chain(engine.matched_days(key, entry.amount_minor)).take(MAX_COPIES_SEEN);
-            days.any(|day| {
-                (day - entry.day).abs() <= window || is_overdue && key.sort() > Sort::Word
-            })
+        let is_a_copy = engine.keys(side, at).any(|key| {
+            let Some(days) = self.matched_days.get(&(key, entry.amount_minor)) else {
+                return false;
+            };
+            let first_near = days.get(days.partition_point(|day| *day < entry.day - window));
+            first_near.is_some_and(|day| *day <= entry.day + window)
+                || is_overdue && key.sort() > Sort::Word
         });
         let class = match () {
             () if rivals.is_some() => Class::Ambiguous,
@@ -292,8 +302,7 @@ impl Leftovers<'_, '_> {
         let obstacle = match () {
             () if ours.amount_minor != theirs.amount_minor => Obstacle::AmountDiffers,
             () if engine.mark(side, ours.at).contradicts(engine.mark(1 - side, theirs.at))
-                && engine.task.items[side].key(ours.at)
-                    != engine.task.items[1 - side].key(theirs.at) =>
+                && engine.key(side, ours.at) != engine.key(1 - side, theirs.at) =>
             {
                 Obstacle::ReferencesDiffer
             }

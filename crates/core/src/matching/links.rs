@@ -29,12 +29,15 @@ struct Link {
     role: Role,
 }
 
+/// Each key, and whether its form is telling.
+type Mentions = SmallVec<[(Key, bool); 2]>;
+
 #[derive(Debug, Default)]
 pub(super) struct Links {
     /// Sorted, and only of identifiers that both sides have.
     shared: Vec<Link>,
     /// For each side's items without a code of their own, the references that their texts seem to hold.
-    pub in_text: [HashMap<u32, SmallVec<[(Key, bool); 2]>>; 2],
+    pub in_text: [HashMap<u32, Mentions>; 2],
     /// How the identifiers that patterns found are spelled.
     spelled: HashMap<Key, Text>,
 }
@@ -62,7 +65,7 @@ impl Links {
             let (mut scanner, mut links, mut lengths) =
                 (Scanner::default(), Vec::new(), items[side].texts().key_lengths);
             for &at in &unmatched[side] {
-                let (item, key) = (items[side].get(at), items[side].key(at));
+                let (item, key) = (engine.item(side, at), engine.key(side, at));
                 links.extend((key != Key::NONE).then_some(Link {
                     key,
                     side: side as u8,
@@ -96,7 +99,7 @@ impl Links {
                     (offers[side].0.clone(), HashMap::<_, SmallVec<_>>::default());
                 let shapes = &items[1 - side].texts().shapes;
                 for &at in &unmatched[side] {
-                    let (item, own) = (items[side].get(at), items[side].key(at));
+                    let (item, own) = (engine.item(side, at), engine.key(side, at));
                     scanner.read(&[item.reference, item.description]);
                     pieces.clear();
                     of_known_forms.clear();
@@ -367,7 +370,7 @@ impl Links {
             members[side].dedup_by_key(|at| {
                 (
                     engine.amount(side, *at),
-                    engine.task.items[side].key(*at),
+                    engine.key(side, *at),
                     engine.item(side, *at).counterparty,
                 )
             });
@@ -381,7 +384,7 @@ impl Links {
                 .map(|side| without_copies(members, side))
                 .find(|members| is_whole(members, bond)),
         };
-        let mut by_payment: HashMap<(usize, u32), (Bond, SmallVec<[u32; 2]>)> = HashMap::default();
+        let mut by_payment = HashMap::<_, (Bond, SmallVec<_>)>::default();
         for (bond, members) in self.of_both_sides(engine, &[State::Open], true) {
             if members[0].len() + members[1].len() > 2 {
                 // A token that comes back each month joins each month's items, and not all.
@@ -402,9 +405,7 @@ impl Links {
                 bond.is_strong && members[*side].len() == 1 && members[1 - side].len() == 1
             }) {
                 let other = members[1 - side][0];
-                if engine.task.items[1 - side].key(other) == bond.key
-                    || self.spelled.contains_key(&bond.key)
-                {
+                if engine.key(1 - side, other) == bond.key || self.spelled.contains_key(&bond.key) {
                     let (first, named) = by_payment
                         .entry((side, members[side][0]))
                         .or_insert((bond, SmallVec::new()));
@@ -426,9 +427,7 @@ impl Links {
         if let Some(spelled) = self.spelled.get(&key) {
             return spelled.clone();
         }
-        if let Some((side, at)) =
-            each(members).find(|(side, at)| engine.task.items[*side].key(*at) == key)
-        {
+        if let Some((side, at)) = each(members).find(|(side, at)| engine.key(*side, *at) == key) {
             return engine.item(side, at).reference.into();
         }
         let (item, mut scanner, mut found) =

@@ -13,6 +13,8 @@ mod links;
 mod names;
 mod rules;
 
+use std::sync::OnceLock;
+
 use foldhash::{HashMap, HashSet};
 use jiff::civil::Date;
 use schemars::JsonSchema;
@@ -113,6 +115,7 @@ struct Keyed {
 
 struct Engine<'a> {
     task: Task<'a>,
+    remainder: &'a OnceLock<[Remainder; 2]>,
     days: BusinessDays,
     states: [Vec<State>; 2],
     /// The items that were unmatched when it was last brought up to date.
@@ -131,6 +134,14 @@ struct Engine<'a> {
     outcome: Outcome,
 }
 
+/// A copy of the items that the first rule has left. The other rules visit them in no order, and
+/// side by side they fit in the processor's cache.
+struct Remainder {
+    items: Items,
+    /// For each of the side's items, its place here.
+    places: Vec<u32>,
+}
+
 const NO_PARTNER: u32 = u32::MAX;
 
 impl Side {
@@ -144,7 +155,8 @@ impl Side {
 crate::display_as_serialized!(Side);
 
 pub fn match_items(task: Task<'_>) -> Outcome {
-    let mut engine = Engine::new(task);
+    let remainder = OnceLock::new();
+    let mut engine = Engine::new(task, &remainder);
     for (number, rule) in (0..).zip(&task.matching.rules) {
         let pass = Pass {
             rule: number,
@@ -152,7 +164,10 @@ pub fn match_items(task: Task<'_>) -> Outcome {
             is_bound: rule.window.is_some(),
         };
         match rule.by {
-            By::Reference => engine.by_reference(pass),
+            By::Reference => {
+                engine.by_reference(pass);
+                engine.gather_remainder();
+            }
             By::ReferenceInText => engine.by_links(pass, Links::pairs),
             By::Group => engine.by_links(pass, Links::groups),
             By::Tolerance => engine.by_links(pass, Links::within_tolerance),
@@ -189,7 +204,7 @@ fn on_both_sides<T: Send>(items: usize, work: impl Fn(usize) -> T + Sync) -> [T;
 }
 
 impl<'a> Engine<'a> {
-    fn new(task: Task<'a>) -> Self {
+    fn new(task: Task<'a>, remainder: &'a OnceLock<[Remainder; 2]>) -> Self {
         let [(left_states, left_keyed, left_days), (right_states, right_keyed, right_days)] =
             on_both_sides(task.rows[0].len(), |side| {
                 let (items, rows) = (task.items[side], task.rows[side]);
@@ -223,6 +238,7 @@ impl<'a> Engine<'a> {
             .chain(task.earlier.iter().map(|settled| settled.on));
         Self {
             task,
+            remainder,
             days: BusinessDays::new(task.matching.calendar.as_ref(), all_days),
             states: [left_states, right_states],
             unmatched: task.rows.map(Vec::from),
@@ -240,20 +256,52 @@ impl<'a> Engine<'a> {
         }
     }
 
+    fn gather_remainder(&mut self) {
+        self.drop_matched();
+        let of_side = |side: usize| {
+            let (all, mut places) =
+                (self.task.items[side], vec![u32::MAX; self.states[side].len()]);
+            (0..).zip(&self.unmatched[side]).for_each(|(place, at)| places[*at as usize] = place);
+            Remainder {
+                items: self.unmatched[side].iter().map(|at| all.get(*at)).collect(),
+                places,
+            }
+        };
+        if self.unmatched[0].len() < self.states[0].len() / 2 {
+            self.remainder.get_or_init(|| on_both_sides(self.unmatched[0].len(), of_side));
+        }
+    }
+
+    #[inline]
+    fn find(&self, side: usize, at: u32) -> (&'a Items, u32) {
+        let copy =
+            self.remainder.get().map(|both| (&both[side].items, both[side].places[at as usize]));
+        copy.filter(|(_, place)| *place != u32::MAX).unwrap_or((self.task.items[side], at))
+    }
+
     #[inline]
     fn item(&self, side: usize, at: u32) -> Item<'a> {
-        self.task.items[side].get(at)
+        let (items, at) = self.find(side, at);
+        items.get(at)
+    }
+
+    #[inline]
+    fn key(&self, side: usize, at: u32) -> Key {
+        let (items, at) = self.find(side, at);
+        items.key(at)
     }
 
     #[inline]
     fn amount(&self, side: usize, at: u32) -> i64 {
-        self.task.items[side].amount_minor(at)
+        let (items, at) = self.find(side, at);
+        items.amount_minor(at)
     }
 
     /// The number of its business day.
     #[inline]
     fn day(&self, side: usize, at: u32) -> i32 {
-        self.days.number(self.task.items[side].on(at))
+        let (items, at) = self.find(side, at);
+        self.days.number(items.on(at))
     }
 
     #[inline]

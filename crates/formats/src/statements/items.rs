@@ -35,10 +35,9 @@ pub fn read_items(mut file: File, options: &ReadOptions) -> Result<ItemFile, Mal
                 tabular::read_rows::<Texts>(opened.into_source()?, options)?;
             let mut booked = Booked::of(&file, figures.len());
             (0..).zip(&figures).for_each(|(at, figure)| booked.add(figure.statement as usize, at));
-            let items = Items::new(
-                figures.into_iter().map(|figure| (figure.amount_minor, figure.booked_on)).collect(),
-                texts,
-            );
+            let (amounts, days) =
+                figures.iter().map(|figure| (figure.amount_minor, figure.booked_on)).unzip();
+            let items = Items::new(amounts, days, texts);
             return Ok(ItemFile { booked: booked.rows, file, items });
         }
     }

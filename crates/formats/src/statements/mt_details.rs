@@ -192,7 +192,10 @@ fn dutch(text: &str) -> Option<Information> {
         );
         is_known.then(|| (key, before.len(), before.len() + key.len() + 2))
     });
-    keyed.0.first().filter(|(key, _)| text[1..].starts_with(key))?;
+    keyed
+        .0
+        .first()
+        .filter(|(key, _)| text.strip_prefix('/').is_some_and(|rest| rest.starts_with(key)))?;
     let value = |key| keyed.value(key).trim_end_matches('/');
     let mut party = value("CNTP").split('/');
     let (account, name) = (party.next().unwrap_or_default(), party.nth(1).unwrap_or_default());

@@ -1,5 +1,7 @@
 //! Reconciliations, their open items and their matches, as users see them.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -146,10 +148,9 @@ pub(super) fn describe(
     let mut makers = HashMap::<i64, (Text, Option<Timestamp>)>::default();
     let mut described = Vec::with_capacity(matches.len());
     for StoredMatch { id, position, rule, evidence, ended_because, members, .. } in matches {
-        if !makers.contains_key(&position) {
+        if let Entry::Vacant(unknown) = makers.entry(position) {
             let maker = "SELECT a.name, e.recorded_at FROM event e JOIN actor a ON a.id = e.actor_id WHERE e.position = ?1";
-            makers.insert(
-                position,
+            unknown.insert(
                 sql.one(maker, &values![position], |row| Ok((row.text(0)?.into(), row.get(1)?)))?
                     .unwrap_or_default(),
             );
