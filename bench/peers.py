@@ -13,7 +13,9 @@ def main(kind: str, path: Path) -> None:
         lines = len(reader.parse(path.read_text()))
     elif kind == "bai2":
         groups = reader.parse_from_string(path.read_text()).children
-        lines = sum(len(account.children) for group in groups for account in group.children)
+        lines = sum(
+            len(account.children) for group in groups for account in group.children
+        )
     else:
         with path.open("rb") as file:
             accounts = reader.OfxParser.parse(file).accounts

@@ -113,9 +113,9 @@ pub use crate::reconcile::{
     Comparison, CorrectBreaks, CorrectingEntry, Evidence, EvidenceFile, ExplainBreaks,
     ExportEvidence, FileOptions, FileRead, GetReconciliationStatement, ListMatches, ListOpenItems,
     ListReconciliations, Manifest, Match, MatchItems, OpenItem, OutstandingItem, Reconcile,
-    ReconcileReport, ReconciledItem, ReconciliationState, ReconciliationStatement, Resolution, Run,
-    SideCounts, SignOff, Signatures, SigningKey, Summary, SummaryRow, Unmatch, reconcile_files,
-    verify_evidence,
+    ReconcileReport, ReconciledItem, ReconciliationState, ReconciliationStatement, Resolution,
+    RetireReconciliation, Run, SideCounts, SignOff, Signatures, SigningKey, Summary, SummaryRow,
+    Unmatch, reconcile_files, verify_evidence,
 };
 pub use crate::rules::{
     BusinessDate, ChangeRules, GetBusinessDate, GetRules, Rules, RulesChange, read_config,

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use jiff::civil::Date;
 use oncebook::{
     GetReconciliationStatement, ListMatches, ListOpenItems, ListReconciliations, Match, MatchItems,
-    ReconciliationStatement, SignOff, Signatures, Unmatch, parse_date,
+    ReconciliationStatement, RetireReconciliation, SignOff, Signatures, Unmatch, parse_date,
 };
 use serde_json::json;
 
@@ -67,6 +67,19 @@ pub enum Reconciliation {
         #[command(flatten)]
         once: Once,
     },
+    /// Propose to close a reconciliation's breaks, and to let periods close without it
+    #[command(
+        after_help = "Example: oncebook reconciliation retire bank --reason 'Account closed'"
+    )]
+    Retire {
+        /// The reconciliation or its ledger account
+        name: String,
+        /// Why it is no longer needed
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        #[command(flatten)]
+        once: Once,
+    },
     /// Show how one side's balance leads to the other's on a day
     #[command(
         after_help = "Example: oncebook reconciliation statement --on 2027-01-31 --html january.html"
@@ -114,7 +127,7 @@ impl Reconciliation {
             Self::List => {
                 return session.list(
                     &ListReconciliations::default(),
-                    &["name", "left", "right", "as_of", ">timing", ">breaks"],
+                    &["name", "left", "right", "as_of", ">timing", ">breaks", "is_retired"],
                 );
             }
             Self::Items { which: Which { name }, paging: Paging { limit, after } } => {
@@ -146,6 +159,9 @@ impl Reconciliation {
                 }
                 global.show(&statement, |out| say_statement(out, &statement))?;
                 return Ok(Status::clean_if(statement.unexplained.is_zero()));
+            }
+            Self::Retire { name, reason, once } => {
+                return session.run_or_propose(&once, RetireReconciliation { name, reason });
             }
             Self::SignOff { day: Day { which: Which { name }, on }, once } => {
                 return session.run_or_propose(&once, SignOff { name, on });

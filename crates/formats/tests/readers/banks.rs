@@ -339,3 +339,12 @@ fn a_line_keeps_its_currency_and_none_is_passed_over() {
     );
     assert!(faults(&OFX.replace("STMTTRN>", "stmttrn>")).contains("lower case"));
 }
+
+#[test]
+fn a_letter_beyond_ascii_where_a_slash_is_expected_is_only_text() {
+    let element = CAMT.replacen("<NtryDtls>", "<NtryDtls><TxDtls€s>x</TxDtls€s>", 1);
+    assert_ne!(element, CAMT);
+    assert_eq!(read(element).statements[0].lines, read(CAMT).statements[0].lines);
+    let text = ":20:X\n:25:1\n:28C:1\n:60F:C270104EUR0,\n:61:270104C5,NTRFNONREF\n:86:Ü /EREF/A1\n:62F:C270104EUR5,\n";
+    assert_eq!(read(text).statements[0].lines[0].description, "Ü /EREF/A1");
+}

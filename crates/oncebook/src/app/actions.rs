@@ -13,7 +13,7 @@ use crate::book::{Answer, Authority, Call, Command, Commit, Permission, Role, Tu
 use crate::error::damaged;
 use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
-use crate::reconcile::{CorrectBreaks, ExplainBreaks, MatchItems, SignOff};
+use crate::reconcile::{CorrectBreaks, ExplainBreaks, MatchItems, RetireReconciliation, SignOff};
 use crate::rules::ChangeRules;
 
 macro_rules! proposable {
@@ -71,6 +71,7 @@ proposable! {
     MatchItems = "match.make",
     CorrectBreaks = "break.correct",
     ExplainBreaks = "break.explain",
+    RetireReconciliation = "reconciliation.retire",
     SignOff = "reconciliation.sign_off",
     ChangeRules = "rules.change",
     CreateToken = "token.create",

@@ -1,6 +1,7 @@
 //! The public face: it opens a book and joins the capabilities.
 
 mod actions;
+mod closing;
 mod outcomes;
 mod schema;
 mod work;

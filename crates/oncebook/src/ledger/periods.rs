@@ -10,19 +10,16 @@ use oncebook_core::wire::Strict;
 use oncebook_store::{Rows, Transaction, values};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
 
 use super::balances::sums;
 use super::states::{SELECT_STATE, read_state};
 use super::tables::PERIOD_CLOSE;
 use crate::Result;
-use crate::book::{
-    Actor, Authority, Command, Commit, Engine, Page, Permission, Query, Role, Violations,
-};
+use crate::book::{Actor, Authority, Commit, Engine, Page, Permission, Query, Role, Violations};
 use crate::rules::Rules;
 
 /// Close every day up to and including this one, for good. Closing the same day again does nothing.
-/// Every open break of those days must have been carried.
+/// Those days must have been reconciled, and every open break of theirs carried.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClosePeriod {
@@ -52,12 +49,13 @@ pub struct ListPeriods {
 #[derive(Clone, Copy, Debug)]
 struct ClosedThrough(Option<Date>);
 
-impl Command for ClosePeriod {
-    const OPERATION: &'static str = "period.close";
-    const NEEDS: Permission = Role::Operator.on_the_whole_book();
-    type Reply = Period;
-
-    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Period> {
+impl ClosePeriod {
+    pub(crate) fn close(
+        &self,
+        commit: &mut Commit<'_>,
+        by: Authority<'_>,
+        check_is_ready: impl FnOnce(&mut Commit<'_>) -> Result<()>,
+    ) -> Result<Period> {
         let Self { ends_on } = *self;
         if let Some((_, closed)) =
             periods(&mut commit.sql)?.into_iter().find(|(_, period)| period.ends_on >= ends_on)
@@ -77,7 +75,7 @@ impl Command for ClosePeriod {
                 .because(format!("{ends_on} is not over yet in the book's time zone"))
                 .into());
         }
-        crate::breaks::check_none_blocks(&mut commit.sql, ends_on)?;
+        check_is_ready(commit)?;
         Rules::of(commit)?.check_person(by, Control::PeriodClose, "closing a period")?;
         let period = Period {
             ends_on,
@@ -91,10 +89,6 @@ impl Command for ClosePeriod {
         ))?;
         commit.forget::<ClosedThrough>();
         Ok(period)
-    }
-
-    fn effect(period: &Period) -> Json {
-        json!({"ends_on": period.ends_on, "digest": period.digest})
     }
 }
 

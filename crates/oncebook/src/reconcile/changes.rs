@@ -14,6 +14,7 @@ use oncebook_core::text::Text;
 use oncebook_store::{Rows, Transaction, Value, values};
 use serde_json::{Value as Json, json};
 
+use super::closing::RETIRED;
 use super::items::{ItemId, Kind, OpenItems, Record, Unmatched, load_open, signed, store_open};
 use super::matches::{Histories, Member, StoredMatch, histories, pack_reference};
 use super::summary::{ReconcileReport, Run, Summary, Tally};
@@ -477,8 +478,11 @@ impl Changes {
     fn follow_with_breaks(&self, commit: &mut Commit<'_>, actor: &Actor) -> Result<()> {
         let (mut steps, mut new_breaks) = (Vec::new(), Vec::new());
         let mut breaks = breaks::open_in(&mut commit.sql, BREAK_KIND, self.of.origin())?;
-        let mut broken: Vec<&Unmatched> =
-            self.open.values().filter(|open| open.class != Class::Timing).collect();
+        let mut broken: Vec<&Unmatched> = self
+            .open
+            .values()
+            .filter(|open| open.class != Class::Timing && !self.of.terms.is_retired)
+            .collect();
         broken.sort_by_key(|open| (open.record.on, open.record.side));
         for Unmatched { record, class, .. } in broken {
             let subject = self.of.subject_of(record);
@@ -506,7 +510,13 @@ impl Changes {
             .map_or(Json::Null, |(_, detail)| json!({"note": detail["reason"]}));
         for open in &closing {
             let because = ItemId::parse(&open.subject).and_then(|id| self.closed_because.get(&id));
-            steps.push(Step::close(open, because.unwrap_or(&"matched")).with(detail.clone()));
+            steps.push(
+                Step::close(
+                    open,
+                    because.unwrap_or(if self.of.terms.is_retired { &RETIRED } else { &"matched" }),
+                )
+                .with(detail.clone()),
+            );
         }
         breaks::advance(commit, actor, &steps)?;
         breaks::raise(

@@ -236,6 +236,9 @@ impl Command for Unmatch {
             found.id,
             Reconciliation::stored(&mut commit.sql, |past| past.id == found.reconciliation_id)?,
         );
+        if of.terms.is_retired {
+            return Err(wrong_state("its reconciliation is retired; run that first"));
+        }
         let (readers, mut changes) = (
             Reader::both(&mut commit.sql, commit.settings, &of)?,
             Changes::new(&mut commit.sql, of.clone())?,

@@ -60,6 +60,7 @@ pub struct ReconciliationState {
     pub name: String,
     pub left: String,
     pub right: String,
+    pub is_retired: bool,
     #[serde(flatten)]
     pub report: ReconcileReport,
 }
@@ -213,6 +214,7 @@ impl Query for ListReconciliations {
                 name: of.terms.name.clone(),
                 left,
                 right,
+                is_retired: of.terms.is_retired,
                 report: Changes::new(sql, of)?.report(),
             }))
         })

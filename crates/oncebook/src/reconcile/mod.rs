@@ -7,6 +7,7 @@
 
 mod alerts;
 mod changes;
+mod closing;
 mod decisions;
 mod evidence;
 mod files;
@@ -25,6 +26,8 @@ pub(crate) mod tables;
 mod terms;
 mod totals;
 
+pub use self::closing::RetireReconciliation;
+pub(crate) use self::closing::check_all_is_seen;
 pub use self::decisions::{
     CorrectBreaks, CorrectingEntry, ExplainBreaks, MatchItems, Resolution, Unmatch,
 };

@@ -179,7 +179,7 @@ pub(super) fn catch_up(
     Reconciliation::stored(&mut commit.sql, |past| Some(past.id) == of.id())
 }
 
-fn check_is_not_taken(sql: &mut Transaction<'_>, of: &Reconciliation) -> Result<()> {
+pub(super) fn check_is_not_taken(sql: &mut Transaction<'_>, of: &Reconciliation) -> Result<()> {
     let takes_all =
         |one: &Reconciliation| one.proving_feed().is_some_and(|feed| !feed.is_filtered());
     let has_lines = |one: &Reconciliation| {

@@ -27,6 +27,7 @@ pub(super) struct Terms {
     pub name: String,
     /// Whether the book's rules have it, and not only a request.
     pub is_defined: bool,
+    pub is_retired: bool,
     pub decimals: u8,
     /// With its currency, its calendar and its bank accounts spelled out.
     pub definition: Definition,
@@ -166,11 +167,11 @@ impl Reconciliation {
         matching.window = request.window_days.unwrap_or(matching.window);
         matching.tolerance = request.tolerance.unwrap_or(matching.tolerance);
 
-        // A new definition carries on from the runs that were made without one.
+        // A new definition carries on from the runs that were made without one, or under a retired name.
         let own = stored.iter().find(|past| past.terms.name == terms.name);
         let past = own.or_else(|| {
             stored.iter().find(|past| {
-                !past.terms.is_defined
+                (!past.terms.is_defined || past.terms.is_retired && terms.is_defined)
                     && has_the_sides_of(&past.terms.definition, &terms.definition)
             })
         });
@@ -241,15 +242,16 @@ impl Reconciliation {
     /// Refuses if the book's rules have changed it since its last run, so that nothing is done by revoked rules.
     pub fn check_is_current(&self, commit: &mut Commit<'_>) -> Result<()> {
         let rules = Rules::of(commit)?;
-        if self.terms.is_defined
-            && Self::for_run(
-                &mut commit.sql,
-                &Actor::oncebook(),
-                &rules,
-                &Reconcile::named(&self.terms.name),
-            )?
-            .terms
-                != self.terms
+        if self.terms.is_retired
+            || self.terms.is_defined
+                && Self::for_run(
+                    &mut commit.sql,
+                    &Actor::oncebook(),
+                    &rules,
+                    &Reconcile::named(&self.terms.name),
+                )?
+                .terms
+                    != self.terms
         {
             return Err(Code::WrongState
                 .because(format!(
@@ -286,15 +288,14 @@ impl Reconciliation {
 }
 
 fn has_the_sides_of(one: &Definition, other: &Definition) -> bool {
-    let sides = |of: &Definition| {
-        (
-            of.compare,
-            of.left.account.clone(),
-            of.right.source.clone(),
-            of.right.bank_account.clone(),
-        )
+    let whole = |feed: &Feed| Feed {
+        only: None,
+        except: None,
+        reversed: false,
+        gross: false,
+        ..feed.clone()
     };
-    sides(one) == sides(other)
+    one.compare == other.compare && one.feeds().map(whole) == other.feeds().map(whole)
 }
 
 fn resolve(
@@ -357,6 +358,7 @@ fn resolve(
     let terms = Terms {
         name: name.map_or_else(|| of_its_sides().trim_end().into(), String::from),
         is_defined: name.is_some(),
+        is_retired: false,
         decimals: currency.decimals(),
         definition,
     };

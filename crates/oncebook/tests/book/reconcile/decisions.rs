@@ -142,6 +142,36 @@ on_both_stores!(
         assert_eq!(book.ask(&ListBreaks::default()).unwrap().items, []);
     }
 
+    fn a_period_closes_only_over_what_runs_have_seen_unless_they_are_retired(place: &Place) {
+        let book = books(place);
+        define(&book, place, "");
+        receive(&book, place, &["a,04,10,A1"]);
+        let first = import_into(&book, "bank", &table(&["04,10,A1,"])).unwrap().id;
+        reconcile(&book, 29);
+        let close = |day: u8| book.run(&ClosePeriod { ends_on: as_of(day).as_of.unwrap() });
+        import_into(&book, "bank", &table(&["20,-70,,"])).unwrap();
+        assert!(refusal(close(20)).detail.contains("reconcile first"));
+        close(10).unwrap();
+        withdraw(&book, &first);
+        assert!(refusal(close(11)).detail.contains("reconcile first"));
+        assert_eq!(reconcile(&book, 29), [0, 0, 0, 2]);
+
+        let retirement = RetireReconciliation { name: "bank".into(), reason: "renamed".into() };
+        assert_eq!(code(book.run(&retirement)), Code::ApprovalRequired);
+        assert_eq!((&approved(&book, retirement)["breaks"], breaks(&book)), (&json!(2), vec![]));
+        close(20).unwrap();
+        configure(
+            &book,
+            place,
+            &bank_toml("").replace("reconciliations.bank", "reconciliations.main"),
+        );
+        book.run(&Reconcile::named("main")).unwrap();
+        assert_eq!(
+            (breaks(&book), place.count("reconciliation")),
+            (vec!["1 missing left 10.00".into(), "2 missing right -70.00".into()], 1)
+        );
+    }
+
     fn a_break_is_due_by_its_value_is_escalated_and_blocks_the_close(place: &Place) {
         let book = books(place);
         define(
