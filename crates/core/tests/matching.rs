@@ -275,6 +275,11 @@ fn what_may_be_chance_needs_the_window_or_the_name() {
 
 #[test]
 fn numbers_of_one_form_that_disagree_in_texts_keep_items_apart() {
+    check(&["L 1 500 1001|Harbour Books missing", "R 1 500 |Harbour Books|Invoice 1002 missing"]);
+    check(&[
+        "L 1 500 1001|Harbour Books counterparty",
+        "R 1 500 |Harbour Books|March 2027 counterparty",
+    ]);
     check(&[
         "L 1 500 |Harbour Books|Invoice INV-1001 missing",
         "R 1 500 |Harbour Books|Invoice INV-1002 missing",

@@ -446,6 +446,12 @@ impl Engine<'_> {
         if !items.iter().all(|item| has_digits(item.reference) || has_digits(item.description)) {
             return false;
         }
+        let [left, right] = items;
+        if names_a_neighbour(left.description, right.reference)
+            || names_a_neighbour(right.description, left.reference)
+        {
+            return true;
+        }
         let mut scanner = Scanner::default();
         let [ours, theirs] = items.map(|item| {
             let (key, shape, _) = keys::of_reference(item.reference);
@@ -464,6 +470,15 @@ impl Engine<'_> {
             theirs.iter().any(|(other, _)| other == shape) && !is_in_common(*shape)
         })
     }
+}
+
+/// Whether a text has another number of the range that a plain number is from, as 1002 is of 1001's.
+fn names_a_neighbour(text: &str, reference: &str) -> bool {
+    let is_plain = reference.len() >= 4 && reference.bytes().all(|byte| byte.is_ascii_digit());
+    let numbers = || text.split(|letter: char| !letter.is_ascii_digit());
+    is_plain
+        && numbers().all(|number| number != reference)
+        && numbers().any(|number| number.len() == reference.len() && number[..2] == reference[..2])
 }
 
 /// Keeps each item's most telling link to each identifier that both sides have.
