@@ -21,6 +21,11 @@ pub fn check_date(day: Date) -> Result<Date, Refusal> {
     Err(Code::Invalid.because(format!("{day} is not between 1900 and 2999; correct the year")))
 }
 
+/// Calendar days, negative if `last` is the earlier.
+pub fn days_between(first: Date, last: Date) -> i64 {
+    last.duration_since(first).as_hours() / 24
+}
+
 /// Numbers a calendar's business days consecutively. A day on which it is closed counts as the next
 /// on which it is open, the first on which a bank could book it.
 #[derive(Debug)]

@@ -31,6 +31,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn unwritable(path: &Path, error: impl std::fmt::Display) -> Self {
+        Self::in_file(path, Malformed::whole_file(format!("cannot be written: {error}")))
+    }
+
     pub(crate) fn in_file(path: &Path, malformed: impl Into<Malformed>) -> Self {
         Self::Malformed { file: path.display().to_string(), malformed: malformed.into() }
     }

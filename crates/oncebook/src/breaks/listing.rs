@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
+use oncebook_core::calendar::days_between;
 use oncebook_core::decimal::Decimal;
 use oncebook_core::money::CurrencyCode;
 use oncebook_core::refusal::Code;
@@ -132,10 +133,6 @@ impl Break {
         })?;
         Ok(BreakDetail { summary: self, history })
     }
-}
-
-fn days_between(first: Date, last: Date) -> i64 {
-    last.duration_since(first).as_hours() / 24
 }
 
 impl Query for ListBreaks {

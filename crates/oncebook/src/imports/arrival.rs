@@ -23,7 +23,7 @@ use super::plan::{Change, Part, Plan};
 use super::publish::LineChanges;
 use super::reading::{Reading, Record, Terms, read_file};
 use super::tables::IMPORT_FILE;
-use super::{IMPORT_LIFECYCLE, ImportState, version_of};
+use super::{IMPORT_LIFECYCLE, ImportState, import_of_bytes, version_of};
 use crate::book::lifecycle::Subject;
 use crate::book::{Actor, Answer, Authority, Command, Commit, Permission, Role, Settings, Turn};
 use crate::rules::Rules;
@@ -181,9 +181,7 @@ fn serialize_hash<S: serde::Serializer>(content: &[u8], out: S) -> Result<S::Ok,
 impl Arrival<'_> {
     fn judge(&self, sql: &mut Transaction<'_>, settings: &Settings) -> Result<Verdict<'_>> {
         let Self { request, reading, .. } = self;
-        let same_bytes = "SELECT position FROM import_file WHERE source = ?1 AND sha256 = ?2";
-        let earlier =
-            sql.number(same_bytes, &values![request.source.as_str(), &self.sha256[..]])?;
+        let earlier = import_of_bytes(sql, &request.source, &self.sha256)?;
         let earlier = earlier.map(|id| Record::known(sql, id)).transpose()?;
         let mut terms = reading.terms.clone();
         if let Some(record) =

@@ -10,10 +10,9 @@ use oncebook_core::refusal::Code;
 use oncebook_core::rules::Config;
 use oncebook_core::text::quoted;
 use oncebook_formats::ReadOptions;
-use oncebook_store::values;
 use sha2::{Digest, Sha256};
 
-use super::ImportStatement;
+use super::{ImportStatement, import_of_bytes};
 use crate::book::{Actor, Call, Engine, execute};
 use crate::breaks::{self, NewBreak, Raiser};
 use crate::rules::Rules;
@@ -115,14 +114,8 @@ impl Folder {
     /// Bytes that the source has ever had are left alone, or a withdrawn file would come back.
     fn import(&self, engine: &Engine, actor: &Actor, path: &Path) -> Result<bool> {
         let request = ImportStatement::from_file(&self.source, path, ReadOptions::default())?;
-        let (same_bytes, sha256) = (
-            "SELECT position FROM import_file WHERE source = ?1 AND sha256 = ?2",
-            Sha256::digest(&request.content),
-        );
-        if engine
-            .read(|sql| Ok(sql.number(same_bytes, &values![self.source.as_str(), &sha256[..]])?))?
-            .is_some()
-        {
+        let sha256 = Sha256::digest(&request.content);
+        if engine.read(|sql| import_of_bytes(sql, &self.source, &sha256))?.is_some() {
             return Ok(false);
         }
         execute(engine, Call::by(actor), &request)?.result?;

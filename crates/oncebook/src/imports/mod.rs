@@ -77,3 +77,9 @@ oncebook_core::display_as_serialized!(ImportState);
 pub(crate) fn version_of(sql: &mut Transaction<'_>, source: &str) -> Result<Option<i64>> {
     Ok(sql.number("SELECT max(id) FROM import_reading WHERE source = ?1", &values![source])?)
 }
+
+/// The import of these very bytes, whatever has become of it.
+fn import_of_bytes(sql: &mut Transaction<'_>, source: &str, sha256: &[u8]) -> Result<Option<i64>> {
+    let same_bytes = "SELECT position FROM import_file WHERE source = ?1 AND sha256 = ?2";
+    Ok(sql.number(same_bytes, &values![source, sha256])?)
+}

@@ -130,10 +130,6 @@ struct Pack<'a> {
     files: Vec<EvidenceFile>,
 }
 
-fn unwritable(path: &Path, error: impl std::fmt::Display) -> Error {
-    Error::in_file(path, Malformed::whole_file(format!("cannot be written: {error}")))
-}
-
 impl Pack<'_> {
     fn add(&mut self, name: &str, content: &[u8]) -> Result<()> {
         let options = SimpleFileOptions::default()
@@ -143,7 +139,7 @@ impl Pack<'_> {
             .start_file(name, options)
             .map_err(io::Error::from)
             .and_then(|()| self.zip.write_all(content))
-            .map_err(|error| unwritable(self.path, error))?;
+            .map_err(|error| Error::unwritable(self.path, error))?;
         self.files.push(EvidenceFile { name: name.into(), sha256: hex(&Sha256::digest(content)) });
         Ok(())
     }
@@ -325,7 +321,8 @@ pub(crate) fn export_evidence(
         .ok()
         .and_then(|path| Some(path.parent()?.to_owned()))
         .unwrap_or_default();
-    let draft = tempfile::NamedTempFile::new_in(folder).map_err(|error| unwritable(path, error))?;
+    let draft =
+        tempfile::NamedTempFile::new_in(folder).map_err(|error| Error::unwritable(path, error))?;
     let mut pack = Pack { zip: ZipWriter::new(draft.as_file()), path, files: Vec::new() };
     let manifest = engine.read(|sql| {
         let of = Reconciliation::named(sql, request.name.as_deref())?;
@@ -358,8 +355,8 @@ pub(crate) fn export_evidence(
         file.write_all(hex(signature.as_ref()).as_bytes())?;
         file.sync_all()
     };
-    seal(pack).map_err(|error| unwritable(path, error))?;
-    draft.persist_noclobber(path).map_err(|error| unwritable(path, error.error))?;
+    seal(pack).map_err(|error| Error::unwritable(path, error))?;
+    draft.persist_noclobber(path).map_err(|error| Error::unwritable(path, error.error))?;
     Ok(Evidence { public_key: key.public_key(), manifest })
 }
 

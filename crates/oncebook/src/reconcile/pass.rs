@@ -204,12 +204,10 @@ fn gather(
             }
         }
     }
-    changes.ends.extend(
-        ending
-            .into_values()
-            .map(|found| (why_ending(&found), found))
-            .map(|(why, found)| (found, why)),
-    );
+    changes.ends.extend(ending.into_values().map(|found| {
+        let because = why_ending(&found);
+        (found, because)
+    }));
     Ok(Field { pools, rows })
 }
 

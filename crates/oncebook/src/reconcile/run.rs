@@ -144,12 +144,7 @@ pub(super) fn compare(
                 &mut news,
                 &mut changes.unseen_rows,
             )?;
-            changes.alerts.extend(
-                news.pool
-                    .facts
-                    .is_empty()
-                    .then(|| format!("the {} side has no items", reader.side)),
-            );
+            changes.alerts.extend(reader.alert_if_empty(news.pool.facts.len()));
         }
         Ok::<_, crate::Error>(news)
     };

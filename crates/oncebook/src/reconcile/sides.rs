@@ -262,6 +262,10 @@ impl<'a> Reader<'a> {
         )
     }
 
+    pub fn alert_if_empty(&self, items: usize) -> Option<String> {
+        (items == 0).then(|| format!("the {} side has no items", self.side))
+    }
+
     /// How people call it.
     pub fn title(&self) -> String {
         let Feed { account, accounts, source, bank_account, database, .. } = self.feed;

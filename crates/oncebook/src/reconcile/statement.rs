@@ -4,6 +4,7 @@ use askama::Template;
 use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
+use oncebook_core::calendar::days_between;
 use oncebook_core::decimal::Decimal;
 use oncebook_core::matching::Side;
 use oncebook_core::money::CurrencyCode;
@@ -242,7 +243,7 @@ impl ReconciliationStatement {
                 .transpose()?;
             items.push(OutstandingItem {
                 item: ReconciledItem::new(of, member, records.get(&member.id)),
-                age_days: on.duration_since(member.on).as_hours() / 24,
+                age_days: days_between(member.on, on),
                 state,
                 break_id: open.map(|open| open.id),
                 owner: open.and_then(|open| open.state.owner.clone()),

@@ -18,7 +18,7 @@ use oncebook_core::refusal::Code;
 
 const CAUSE_GONE: &str = "cause_gone";
 
-pub(super) fn balance_of(
+fn balance_of(
     sql: &mut Transaction<'_>,
     changes: &mut Changes,
     reader: &Reader<'_>,
@@ -155,8 +155,6 @@ fn everything(
             .map(|(at, facts)| Record::new(reader.side, *facts, pool.items.get(at))),
     );
     records.retain(|record| record.on <= changes.as_of && reader.fits_filters(record.item()));
-    changes
-        .alerts
-        .extend(records.is_empty().then(|| format!("the {} side has no items", reader.side)));
+    changes.alerts.extend(reader.alert_if_empty(records.len()));
     Ok(records)
 }

@@ -91,9 +91,7 @@ fn read_toml<T: DeserializeOwned>(
 
 /// Adds a profile to the end of a config, which is created if need be. The rest stays as it is.
 pub fn save_profile(path: &Path, name: &str, options: &ReadOptions) -> Result<()> {
-    let in_file = |error: std::io::Error| {
-        Error::in_file(path, Malformed::whole_file(format!("cannot be written: {error}")))
-    };
+    let in_file = |error: std::io::Error| Error::unwritable(path, error);
     let addition =
         Config { profiles: [(name.into(), Profile(options.clone()))].into(), ..Config::default() };
     addition.check_form()?;

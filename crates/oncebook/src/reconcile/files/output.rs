@@ -7,7 +7,6 @@ use std::path::Path;
 use oncebook_core::matching::{Match, Matching, Open, Side};
 use oncebook_core::money::Currency;
 use oncebook_core::refusal::Code;
-use oncebook_formats::Malformed;
 use oncebook_formats::spreadsheet::{Cell, Sheets, push_text, write_csv};
 
 use super::Comparison;
@@ -64,9 +63,7 @@ impl Comparison {
                 matches.join().expect("writing does not panic")
             })
         };
-        write().map_err(|error: io::Error| {
-            Error::in_file(folder, Malformed::whole_file(format!("cannot be written: {error}")))
-        })
+        write().map_err(|error: io::Error| Error::unwritable(folder, error))
     }
 
     /// Rules that someone has edited, and that this run did not use, are kept.

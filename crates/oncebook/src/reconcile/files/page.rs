@@ -1,6 +1,7 @@
 //! The report that a controller would forward: one HTML file, with no script and nothing to fetch.
 
 use askama::Template;
+use oncebook_core::calendar::days_between;
 use oncebook_core::decimal::Decimal;
 use oncebook_core::matching::{Class, Item, Open};
 use oncebook_core::money::Currency;
@@ -74,10 +75,7 @@ impl Comparison {
         let report = &self.report;
         let figures = |open: &Open| {
             let items = &self.items[open.side as usize];
-            (
-                items.amount_minor(open.at),
-                report.as_of.duration_since(items.on(open.at)).as_hours() / 24,
-            )
+            (items.amount_minor(open.at), days_between(items.on(open.at), report.as_of))
         };
         let sections =
             report.currencies.iter().zip(&self.outcomes).map(|(summary, (currency, outcome))| {
