@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::decimal::Decimal;
+use crate::refusal::{Code, Refusal};
+use crate::text::quoted;
 
 /// A hash total keeps its last ten digits, as in an ACH file.
 pub const HASH_MODULUS: u64 = 10_000_000_000;
@@ -21,6 +23,49 @@ pub struct ControlTotals {
 }
 
 crate::serde_as_object!(ControlTotals);
+
+/// Control totals in one text: `count=12,sum=-1234.50,hash=20271`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StatedTotals(pub ControlTotals);
+
+impl std::str::FromStr for StatedTotals {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        fn set<T: std::str::FromStr>(total: &mut Option<T>, value: &str) -> bool {
+            value.trim().parse().is_ok_and(|value| total.replace(value).is_none())
+        }
+        let mut totals = ControlTotals::default();
+        for part in text.split(',') {
+            let is_read = match part.trim_start().split_once('=') {
+                Some(("count", value)) => set(&mut totals.count, value),
+                Some(("sum", value)) => set(&mut totals.sum, value),
+                Some(("hash", value)) => set(&mut totals.hash, value),
+                _ => false,
+            };
+            if !is_read {
+                let remedy = "name each once, as in count=12,sum=-1234.50,hash=20271";
+                return Err(Code::Invalid
+                    .because(format!("{} is no control total; {remedy}", quoted(part))));
+            }
+        }
+        Ok(Self(totals))
+    }
+}
+
+impl std::fmt::Display for StatedTotals {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let ControlTotals { count, sum, hash } = self.0;
+        let parts = [
+            count.map(|count| format!("count={count}")),
+            sum.map(|sum| format!("sum={sum}")),
+            hash.map(|hash| format!("hash={hash}")),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(","))
+    }
+}
+
+crate::serde_as_text!(StatedTotals, "control totals, such as \"count=12,sum=-1234.50\"", "=");
 
 /// What a batch or a file does hold.
 #[derive(Clone, Copy, Debug)]

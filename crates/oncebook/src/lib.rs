@@ -53,7 +53,7 @@ mod app;
 pub use oncebook_core::account::{AccountName, AccountStatus, AccountType};
 pub use oncebook_core::calendar::{Calendar, Days};
 pub use oncebook_core::compose::{Exchange, ExchangeRate, Part, Split};
-pub use oncebook_core::controls::ControlTotals;
+pub use oncebook_core::controls::{ControlTotals, StatedTotals};
 pub use oncebook_core::decimal::{Amount, Decimal, Rounding};
 pub use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
 pub use oncebook_core::lifecycle::Lifecycle;
@@ -96,8 +96,8 @@ pub use crate::breaks::{
 pub use crate::error::{Error, Result};
 pub use crate::imports::{
     BankLine, Controls, GetImport, GetImportContent, IMPORT_LIFECYCLE, Import, ImportDetail,
-    ImportReport, ImportState, ImportStatement, ImportedStatement, Inspection, LineChanges,
-    ListImports, ListLines, NetChange, ReleaseImport, Reparse, StoredBankLine, Totals,
+    ImportReport, ImportState, ImportStatement, ImportedStatement, InspectFile, Inspection,
+    LineChanges, ListImports, ListLines, NetChange, ReleaseImport, Reparse, StoredBankLine, Totals,
     WithdrawImport, inspect,
 };
 pub use crate::ledger::{
@@ -110,14 +110,15 @@ pub use crate::ledger::{
 };
 pub use crate::monitors::{Verification, Verify};
 pub use crate::reconcile::{
-    Comparison, CorrectBreaks, CorrectingEntry, Evidence, EvidenceFile, ExplainBreaks,
-    ExportEvidence, FileOptions, FileRead, GetReconciliationStatement, ListMatches, ListOpenItems,
-    ListReconciliations, Manifest, Match, MatchItems, OpenItem, OutstandingItem, Reconcile,
-    ReconcileReport, ReconciledItem, ReconciliationState, ReconciliationStatement, Resolution,
-    RetireReconciliation, Run, SideCounts, SignOff, Signatures, SigningKey, Summary, SummaryRow,
-    Unmatch, reconcile_files, verify_evidence,
+    CompareFiles, Comparison, CorrectBreaks, CorrectingEntry, Evidence, EvidenceFile,
+    ExplainBreaks, ExportEvidence, FileRead, GetReconciliationStatement, ListMatches,
+    ListOpenItems, ListReconciliations, Manifest, Match, MatchItems, OpenItem, OutstandingItem,
+    PackVerdict, Reconcile, ReconcileReport, ReconciledItem, ReconciliationState,
+    ReconciliationStatement, Resolution, RetireReconciliation, Run, SideCounts, SignOff,
+    Signatures, SigningKey, Summary, SummaryRow, Unmatch, Upload, VerifyEvidence, reconcile_files,
+    verify_evidence,
 };
 pub use crate::rules::{
-    BusinessDate, ChangeRules, GetBusinessDate, GetRules, Rules, RulesChange, read_config,
-    read_matching, save_profile,
+    BusinessDate, ChangeRules, GetBusinessDate, GetRules, Rules, RulesChange, parse_matching,
+    read_config, read_matching, save_profile,
 };

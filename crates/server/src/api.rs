@@ -101,7 +101,7 @@ impl Api {
     {
         let route = operation.path;
         self.document.add(&method, operation);
-        let filter = MethodFilter::try_from(method.clone()).expect("it is GET or POST");
+        let filter = MethodFilter::try_from(method.clone()).expect("it is a usual method");
         let logged = move |State(gate): State<Arc<Gate>>, request: Request| async move {
             let started = Instant::now();
             let reply = match Incoming::new(request).await {

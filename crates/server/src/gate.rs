@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use oncebook::{Actor, Book, Code, Permission, SecretHash};
+use oncebook::{Actor, Book, Code, Permission, SecretHash, SigningKey};
 use parking_lot::RwLock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -15,6 +15,8 @@ use crate::problem::Problem;
 #[derive(Debug)]
 pub struct Gate {
     pub books: Vec<Arc<Book>>,
+    /// For evidence packs.
+    pub signing_key: Option<SigningKey>,
     /// Only for queued writes, where the commit checks the token again.
     remembered: RwLock<HashMap<SecretHash, Caller>>,
     /// For each book, so that one that is slow cannot hold up another, and last for finding tokens.
@@ -55,7 +57,7 @@ impl Lane {
 }
 
 impl Gate {
-    pub fn new(books: Vec<Book>) -> Self {
+    pub fn new(books: Vec<Book>, signing_key: Option<SigningKey>) -> Self {
         let lanes = |_| {
             [[1024, 8], [512, 4], [64, 4], [64, 2]]
                 .map(|lane| lane.map(|places| Arc::new(Semaphore::new(places))))
@@ -63,6 +65,7 @@ impl Gate {
         Self {
             lanes: (0..=books.len()).map(lanes).collect(),
             books: books.into_iter().map(Arc::new).collect(),
+            signing_key,
             remembered: RwLock::default(),
         }
     }

@@ -1,11 +1,12 @@
 //! Reads a request strictly. Whatever is not understood is refused, so a typo cannot drop a condition.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::{HeaderMap, StatusCode, header};
-use oncebook::{Code, Refusal};
+use oncebook::{Code, Refusal, Upload};
 use serde::de::DeserializeOwned;
 use tokio_stream::StreamExt;
 
@@ -68,10 +69,16 @@ impl Incoming {
     }
 
     pub fn dry_run(&mut self) -> Result<bool, Refusal> {
-        let Some(at) = self.query.iter().position(|(name, _)| name == "dry_run") else {
-            return Ok(false);
-        };
-        self.query.remove(at).1.parse().map_err(|_| invalid("dry_run is true or false"))
+        let given = self.take_parameter("dry_run");
+        given.map_or(Ok(false), |given| {
+            given.parse().map_err(|_| invalid("dry_run is true or false"))
+        })
+    }
+
+    /// For a parameter that is the route's own, and no part of the request.
+    pub fn take_parameter(&mut self, name: &str) -> Option<String> {
+        let at = self.query.iter().position(|(other, _)| other == name)?;
+        Some(self.query.remove(at).1)
     }
 
     pub fn no_other_parameters(&self) -> Result<(), Refusal> {
@@ -122,6 +129,31 @@ impl Incoming {
             Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time")
         };
         tokio::time::timeout(BODY_WAIT, read).await.map_err(late)?
+    }
+
+    /// The parts of a `multipart/form-data` body, in the order of `names`.
+    pub async fn parts<const N: usize>(
+        &mut self,
+        names: [&str; N],
+        max_bytes: usize,
+    ) -> Result<[Option<Upload>; N], Problem> {
+        let unreadable = |error| invalid(format!("the body is no multipart form: {error}"));
+        let media_type =
+            self.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let boundary =
+            multer::parse_boundary(media_type.unwrap_or_default()).map_err(unreadable)?;
+        let body = tokio_stream::once(Ok::<_, Infallible>(self.bytes(max_bytes).await?));
+        let (mut form, mut parts) = (multer::Multipart::new(body, boundary), [const { None }; N]);
+        while let Some(part) = form.next_field().await.map_err(unreadable)? {
+            let at = names.iter().position(|name| Some(*name) == part.name());
+            let at = at.filter(|at| parts[*at].is_none()).ok_or_else(|| {
+                invalid(format!("the form takes the parts {}, each once", names.join(", ")))
+            })?;
+            let name = part.file_name().filter(|name| !name.is_empty()).unwrap_or(names[at]).into();
+            let content = part.bytes().await.map_err(unreadable)?.into();
+            parts[at] = Some(Upload { name, content });
+        }
+        Ok(parts)
     }
 
     /// The request from its path and its JSON body.

@@ -23,7 +23,7 @@ use std::time::Duration;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use oncebook::Book;
+use oncebook::{Book, SigningKey};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -44,6 +44,7 @@ pub struct Tls {
 pub struct Server {
     listener: TcpListener,
     tls: Option<RustlsConfig>,
+    signing_key: Option<SigningKey>,
 }
 
 impl Server {
@@ -51,7 +52,12 @@ impl Server {
         let tls = tls.map(Tls::load).transpose()?;
         let listener = TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
-        Ok(Self { listener, tls })
+        Ok(Self { listener, tls, signing_key: None })
+    }
+
+    /// Without a key, it gives no evidence packs.
+    pub fn signing_with(self, signing_key: Option<SigningKey>) -> Self {
+        Self { signing_key, ..self }
     }
 
     pub fn url(&self) -> io::Result<String> {
@@ -64,12 +70,13 @@ impl Server {
 
     /// Serves the books and does their background work, until SIGINT or SIGTERM. Then it takes no
     /// new request, and answers those that it has. It calls `on_ready` once it will do so.
-    pub fn run(self, books: Vec<Book>, on_ready: impl FnOnce()) -> io::Result<()> {
+    pub fn run(mut self, books: Vec<Book>, on_ready: impl FnOnce()) -> io::Result<()> {
         if self.tls.is_none() && !self.listener.local_addr()?.ip().is_loopback() {
             tracing::warn!("listening beyond loopback without TLS, so tokens travel in the clear");
         }
         // The books outlive the runtime, inside which their connections cannot be closed.
-        let (gate, stop) = (Arc::new(Gate::new(books)), AtomicBool::new(false));
+        let (gate, stop) =
+            (Arc::new(Gate::new(books, self.signing_key.take())), AtomicBool::new(false));
         // The writer and the database need cores too.
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
         let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -142,6 +142,27 @@ impl Operation {
         self
     }
 
+    /// A form of files. The first `required` of them must be sent.
+    pub fn with_form_body(mut self, parts: &[&str], required: usize, max_bytes: usize) -> Self {
+        let file = json!({"type": "string", "format": "binary"});
+        let properties: Map<_, _> =
+            parts.iter().map(|name| ((*name).into(), file.clone())).collect();
+        let schema = json!({"type": "object", "properties": properties, "required": parts[..required], "additionalProperties": false});
+        self.described["requestBody"] = json!({"required": true, "description": format!("At most {max_bytes} bytes in all."), "content": {"multipart/form-data": {"schema": schema}}});
+        self
+    }
+
+    /// Lets `format` choose between JSON and other media types, each under its name.
+    pub fn or_replying_as(mut self, formats: &[(&str, &str)]) -> Self {
+        let names: Vec<_> =
+            ["json"].into_iter().chain(formats.iter().map(|(name, _)| *name)).collect();
+        self.add_parameter(json!({"name": "format", "in": "query", "schema": {"type": "string", "enum": names, "default": "json"}}));
+        for (_, media_type) in formats {
+            self.described["responses"]["200"]["content"][media_type] = json!({});
+        }
+        self
+    }
+
     /// Makes every field that is left a query parameter.
     pub fn with_query(mut self) -> Self {
         let names: Vec<String> = self.request["properties"]

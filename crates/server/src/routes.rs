@@ -47,6 +47,7 @@ pub fn api() -> Api {
     api.command::<RejectProposal>("/v1/proposals/{id}/reject", OK, Write);
 
     files::add_import(&mut api, "/v1/imports");
+    files::add_examination::<InspectFile>(&mut api, "/v1/inspection", |query| &mut query.content);
     api.query::<ListImports>("/v1/imports", Read);
     api.query::<GetImport>("/v1/imports/{id}", Read);
     files::add_import_content(&mut api, "/v1/imports/{id}/content");
@@ -61,6 +62,11 @@ pub fn api() -> Api {
     api.query::<ListMatches>("/v1/matches", LongRead);
     api.command::<Unmatch>("/v1/matches/{id}/undo", OK, LongWrite);
     api.query::<GetReconciliationStatement>("/v1/reconciliation-statement", LongRead);
+    files::add_comparison(&mut api, "/v1/comparison");
+    files::add_evidence(&mut api, "/v1/evidence");
+    files::add_examination::<VerifyEvidence>(&mut api, "/v1/evidence/verdict", |query| {
+        &mut query.content
+    });
     api.query::<ListBreaks>("/v1/breaks", Read);
     api.query::<GetBreak>("/v1/breaks/{id}", Read);
     api.command::<AssignBreaks>("/v1/break-owners", OK, Write);

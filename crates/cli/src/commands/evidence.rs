@@ -3,8 +3,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use jiff::civil::Date;
-use oncebook::{ExportEvidence, SigningKey, parse_date};
-use serde_json::json;
+use oncebook::{ExportEvidence, PackVerdict, SigningKey, parse_date};
 
 use super::reconciliation::{Day, Which};
 use crate::failure::{Outcome, Status};
@@ -64,25 +63,18 @@ impl Evidence {
                 global.show(&evidence, |out| say(out, &evidence))?;
             }
             Self::Verify { pack, public_key } => {
-                match oncebook::verify_evidence(&pack, public_key.as_deref())? {
-                    Ok(evidence) => {
-                        if public_key.is_none() {
-                            warn(
-                                "note: anybody can sign with a key of their own; compare this key with the one you were given, or pass --public-key",
-                            );
-                        }
-                        global.show(&json!({"ok": true, "evidence": evidence}), |out| {
-                            writeln!(out, "The pack is as it was signed.")
-                                .and_then(|()| say(out, &evidence))
-                        })?;
-                    }
-                    Err(fault) => {
-                        global.show(&json!({"ok": false, "fault": fault}), |out| {
-                            writeln!(out, "The pack does not hold: {fault}")
-                        })?;
-                        return Ok(Status::NeedsPerson);
-                    }
+                let found = oncebook::verify_evidence(&pack, public_key.as_deref())?;
+                if found.is_ok() && public_key.is_none() {
+                    warn(
+                        "note: anybody can sign with a key of their own; compare this key with the one you were given, or pass --public-key",
+                    );
                 }
+                global.show(&PackVerdict::from(found.clone()), |out| match &found {
+                    Ok(evidence) => writeln!(out, "The pack is as it was signed.")
+                        .and_then(|()| say(out, evidence)),
+                    Err(fault) => writeln!(out, "The pack does not hold: {fault}"),
+                })?;
+                return Ok(Status::clean_if(found.is_ok()));
             }
         }
         Ok(Status::Clean)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use clap::Args;
 use jiff::civil::Date;
 use oncebook::{
-    AccountName, Amount, FileOptions, FileRead, Matching, ReadOptions, ReconcileReport, Side,
+    AccountName, Amount, CompareFiles, FileRead, ReadOptions, ReconcileReport, Side, StatedTotals,
     parse_date,
 };
 
@@ -41,6 +41,12 @@ pub struct Reconcile {
     /// A profile for the right file alone
     #[arg(long, value_name = "NAME", requires = "left")]
     right_profile: Option<String>,
+    /// What the left file's items must come to, as in count=12,sum=-1234.50,hash=20271
+    #[arg(long, value_name = "TOTALS", requires = "left")]
+    expect_left: Option<StatedTotals>,
+    /// The same for the right file
+    #[arg(long, value_name = "TOTALS", requires = "left")]
+    expect_right: Option<StatedTotals>,
     /// A reconciliation of the book's rules
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
@@ -91,27 +97,22 @@ impl Reconcile {
             return run_in_book(global, &self.once, &request, &reading);
         };
 
-        let (config, rules) = (global.config()?.unwrap_or_default(), rules.unwrap_or_default());
-        let read = [self.left_profile, self.right_profile].map(|own| {
-            config.complete(&ReadOptions {
-                profile: own.or(reading.profile.clone()),
-                ..reading.clone()
-            })
-        });
-        let matching = Matching {
-            window: window.unwrap_or(rules.window),
-            tolerance: tolerance.unwrap_or(rules.tolerance),
-            calendar: rules.calendar.or(config.calendar),
-            ..rules
+        let request = CompareFiles {
+            as_of,
+            window_days: window,
+            tolerance,
+            reverse: self.reverse,
+            left_profile: self.left_profile,
+            right_profile: self.right_profile,
+            expect_left: self.expect_left,
+            expect_right: self.expect_right,
+            options: reading,
+            rules: rules.unwrap_or_default(),
         };
-        let comparison = oncebook::reconcile_files(
-            [&left, &right],
-            &FileOptions { read, reversed: self.reverse, matching, as_of },
-        )?;
+        let config = global.config()?.unwrap_or_default();
+        let comparison = oncebook::reconcile_files([&left, &right], &request, &config)?;
         comparison.write(&out, self.xlsx)?;
-        let mut shown = serde_json::json!(comparison.report);
-        shown["files"] = serde_json::json!(comparison.files);
-        global.show(&shown, |text| {
+        global.show(&comparison, |text| {
             Side::BOTH
                 .iter()
                 .zip(&comparison.files)

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use clap::Args;
-use oncebook::{Book, Location};
+use oncebook::{Book, Location, SigningKey};
 use oncebook_server::{Server, Tls};
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
@@ -27,6 +27,9 @@ pub struct Serve {
     /// A PEM file with its private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// The secret that signs evidence packs, of 64 hexadecimal digits; without it none are served
+    #[arg(long, value_name = "FILE", env = "ONCEBOOK_SIGNING_KEY_FILE")]
+    signing_key: Option<PathBuf>,
     #[command(flatten)]
     log: Log,
 }
@@ -85,8 +88,10 @@ impl Serve {
         }
         let tls =
             self.tls_cert.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key });
+        let key = self.signing_key.map(|path| SigningKey::from_file(&path, false)).transpose()?;
         let server = Server::bind(self.listen, tls.as_ref())
-            .map_err(|error| invalid(format!("cannot listen on {}: {error}", self.listen)))?;
+            .map_err(|error| invalid(format!("cannot listen on {}: {error}", self.listen)))?
+            .signing_with(key);
         let url = server.url()?;
         server.run(books, || {
             tracing::info!(url, "listening");

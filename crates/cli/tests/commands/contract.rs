@@ -108,7 +108,7 @@ fn operations(client: &Client, method: &str) -> Vec<(String, String)> {
             Some((methods[method]["operationId"].as_str()?.into(), path.clone()))
         })
         .collect();
-    assert!(found.len() >= 19);
+    assert!(found.len() >= if method == "put" { 3 } else { 19 });
     found
 }
 
@@ -200,6 +200,22 @@ on_both_stores!(
             serde_json::from_str::<Value>(line).is_ok_and(|event| event["level"] != "ERROR")
         }));
         assert!(log.contains("/v1/tokens/{id}/rotate") && !log.contains("ob_"));
+    }
+
+    fn every_look_at_a_file_needs_a_token_for_the_whole_book_and_keeps_nothing(place: &Place) {
+        let (admin, server) = (shop(place), Server::start(place, ""));
+        let narrow = token(place, "narrow --role operator --account assets");
+        let commits = place.count("chain");
+        for (operation, path) in operations(&server.client(""), "put") {
+            let put = |token: &str, parameters: &str| {
+                let file = b"date,amount,currency\n2026-01-05,7,EUR\n";
+                server.client(token).put(&format!("{path}{parameters}"), "text/csv", file)
+            };
+            assert_eq!(put("wrong", "").problem(), (401, "unauthorized"), "{operation}");
+            assert_eq!(put(&narrow, "").problem(), (403, "forbidden"), "{operation}");
+            assert!(put(&admin, "?tpyo=1").body["detail"].to_string().contains("tpyo"));
+            assert!(put(&admin, "").status < 500 && place.count("chain") == commits, "{operation}");
+        }
     }
 
     fn every_read_needs_a_token_and_refuses_an_unknown_parameter(place: &Place) {

@@ -11,3 +11,4 @@ mod support;
 mod tokens;
 mod tools;
 mod transcripts;
+mod uploads;

@@ -28,6 +28,7 @@ pub struct Reply {
     pub headers: HeaderMap,
     /// A string, if it is not JSON.
     pub body: Value,
+    pub bytes: Vec<u8>,
 }
 
 /// A sandbox book in euros with a bank, sales and a wallet that may not be overdrawn. Returns an
@@ -120,6 +121,12 @@ impl Client {
         Reply::of(request.send(body.as_str().map_or_else(|| body.to_string(), String::from)))
     }
 
+    pub fn put(&self, path: &str, media_type: &str, body: &[u8]) -> Reply {
+        let request = self.agent.put(format!("{}{path}", self.url));
+        let request = request.header("Authorization", format!("Bearer {}", self.token));
+        Reply::of(request.header("Content-Type", media_type).send(body))
+    }
+
     /// Makes something under a new key, and returns its id.
     #[track_caller]
     pub fn make(&self, path: &str, body: &Value) -> String {
@@ -145,11 +152,12 @@ impl Client {
 impl Reply {
     fn of(response: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Self {
         let (parts, mut body) = response.unwrap().into_parts();
-        let text = body.read_to_string().unwrap();
+        let bytes = body.read_to_vec().unwrap();
         Self {
             status: parts.status.as_u16(),
             headers: parts.headers,
-            body: serde_json::from_str(&text).unwrap_or(text.into()),
+            body: serde_json::from_slice(&bytes).unwrap_or(String::from_utf8_lossy(&bytes).into()),
+            bytes,
         }
     }
 

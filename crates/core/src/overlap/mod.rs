@@ -102,6 +102,15 @@ impl<'a> Known<'a> {
                     && (cover.first_on, cover.last_on) == (page.first_on, page.last_on)
             });
         self.had_no_rivals.set(is_next_page);
+        let may_share_a_day = edition == Edition::First && cover.has_balances() && !is_next_page;
+        let end_days = [cover.first_on, cover.last_on].into_iter().filter(|_| may_share_a_day);
+        let mut doubtful = end_days.clone().filter(|_| unseen && stance == Stance::Refuse);
+        if let Some(day) = doubtful.find(|day| self.may_repeat_the_day(&cover, lines, *day)) {
+            let cause = format!(
+                "its lines of {day} net to nothing and equal those already imported, so they may be the same or further ones"
+            );
+            return Err(Contradiction { day, cause });
+        }
         let mut change = match edition {
             Edition::Spent => Change::default(),
             Edition::Reissue(old) => self.reissue(&cover, lines, old, stance)?,
@@ -110,11 +119,12 @@ impl<'a> Known<'a> {
             }
             Edition::First => self.compare(&cover, lines, unseen, stance)?,
         };
-        if edition == Edition::First && cover.has_balances() && !is_next_page {
-            for day in [cover.first_on, cover.last_on] {
-                if self.has_the_whole_day(day, &change.added) {
-                    change.added.retain(|line| line.booked_on != day);
-                }
+        for day in end_days {
+            let of_the_day = change.added.iter().copied().filter(|line| line.booked_on == day);
+            if self.has_the_whole_day(day, of_the_day.clone())
+                && (stance == Stance::Overrule || has_references(of_the_day))
+            {
+                change.added.retain(|line| line.booked_on != day);
             }
         }
         self.keep(edition, cover, change.added.iter().copied());
@@ -122,17 +132,25 @@ impl<'a> Known<'a> {
     }
 
     /// Balances cannot show that two statements share a day that nets to nothing, as every day of
-    /// a swept account does. The very same lines, with references, do.
-    fn has_the_whole_day(&self, day: Date, added: &[&Line]) -> bool {
-        let of_the_day = || added.iter().filter(|line| line.booked_on == day);
+    /// a swept account does. The very same lines do, if they have references.
+    fn has_the_whole_day(&self, day: Date, lines: impl Iterator<Item = &'a Line> + Clone) -> bool {
         let known = self.lines.get(&day).map_or(&[][..], Vec::as_slice);
-        known.len() == of_the_day().count()
-            && of_the_day().map(|line| i128::from(line.amount_minor)).sum::<i128>() == 0
-            && of_the_day().any(|line| !line.reference.is_empty())
+        !known.is_empty()
+            && known.len() == lines.clone().count()
+            && lines.clone().map(|line| i128::from(line.amount_minor)).sum::<i128>() == 0
             && known
                 .iter()
-                .zip(of_the_day())
+                .zip(lines)
                 .all(|(old, new)| !old.is_dropped.get() && old.line.says_the_same(new))
+    }
+
+    /// Whether the balances say that a day's lines are new, while nothing tells them from the known ones.
+    fn may_repeat_the_day(&self, cover: &Cover, lines: &'a [Line], day: Date) -> bool {
+        let of_the_day = lines.iter().filter(|line| line.booked_on == day);
+        self.has_the_whole_day(day, of_the_day.clone()) && !has_references(of_the_day) && {
+            let holder = &self.editions.covers()[self.holder(&self.lines[&day][0])];
+            cover.continues(holder) || holder.continues(cover)
+        }
     }
 
     fn keep(&mut self, edition: Edition, cover: Cover, lines: impl IntoIterator<Item = &'a Line>) {
@@ -343,4 +361,8 @@ impl<'a> Known<'a> {
         }
         chained
     }
+}
+
+fn has_references<'a>(mut lines: impl Iterator<Item = &'a Line>) -> bool {
+    lines.any(|line| !line.reference.is_empty())
 }

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io::Read;
 
+use oncebook_core::controls::ControlTotals;
 use oncebook_core::matching::{Items, Texts};
 use oncebook_core::money::Currency;
 use oncebook_core::reference::identifies;
-use oncebook_core::statement::Status;
+use oncebook_core::statement::Statement;
 
 use super::tabular::columns::{BATCH_ID, COUNTERPARTY, DESCRIPTION, END_TO_END_ID, REFERENCE};
 use super::tabular::{self, Fees, Keeper};
@@ -14,7 +15,7 @@ use super::{BankFile, reader_of};
 use crate::fault::Cause;
 use crate::input::{Input, MAX_FILE_BYTES, Member};
 use crate::table::{Opened, Row};
-use crate::{Malformed, ReadOptions};
+use crate::{Fault, Malformed, ReadOptions};
 
 #[derive(Debug)]
 pub struct ItemFile {
@@ -61,6 +62,17 @@ pub fn read_items(mut file: File, options: &ReadOptions) -> Result<ItemFile, Mal
     Ok(ItemFile { booked: booked.rows, file, items })
 }
 
+impl ItemFile {
+    /// The totals that the sender has stated and that the booked items contradict.
+    pub fn mismatches(&self, stated: ControlTotals) -> Vec<Fault> {
+        let items = self.booked.iter().flat_map(|(currency, rows)| {
+            let items = rows.iter().map(|at| self.items.get(*at));
+            items.map(|item| (currency.amount(item.amount_minor), item.reference))
+        });
+        self.file.mismatches_of(stated, items)
+    }
+}
+
 struct Booked {
     rows: Vec<(Currency, Vec<u32>)>,
     /// For each statement that counts, the place of its currency in `rows`.
@@ -69,24 +81,14 @@ struct Booked {
 
 impl Booked {
     fn of(file: &BankFile, items: usize) -> Self {
-        let has_statement = file.statements.iter().any(|statement| !statement.is_advice);
-        let mut rows: Vec<(Currency, Vec<u32>)> = Vec::new();
-        let place = |statement: &oncebook_core::statement::Statement| {
-            (statement.status == Status::Booked && statement.is_advice != has_statement).then(
-                || {
-                    rows.iter()
-                        .position(|(currency, _)| *currency == statement.currency)
-                        .unwrap_or_else(|| {
-                            rows.push((
-                                statement.currency,
-                                Vec::with_capacity(if rows.is_empty() { items } else { 0 }),
-                            ));
-                            rows.len() - 1
-                        })
-                },
-            )
-        };
-        Self { places: file.statements.iter().map(place).collect(), rows }
+        let (mut rows, mut places) = (Vec::new(), vec![None; file.statements.len()]);
+        for (at, Statement { currency, .. }) in file.counted() {
+            if rows.iter().all(|(other, _)| other != currency) {
+                rows.push((*currency, Vec::with_capacity(if rows.is_empty() { items } else { 0 })));
+            }
+            places[at] = rows.iter().position(|(other, _)| other == currency);
+        }
+        Self { rows, places }
     }
 
     #[inline]

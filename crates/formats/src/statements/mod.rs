@@ -15,6 +15,7 @@ mod tabular;
 use jiff::civil::Date;
 use oncebook_core::calendar::check_date;
 use oncebook_core::controls::{ControlTotals, Tally};
+use oncebook_core::decimal::Decimal;
 use oncebook_core::reference::identifies;
 use oncebook_core::statement::{Format, Line, Statement, Status};
 use oncebook_core::text::{Text, quoted};
@@ -135,18 +136,31 @@ impl BankFile {
 
     /// The totals that the sender has stated and that the booked lines contradict.
     pub fn mismatches(&self, stated: ControlTotals) -> Vec<Fault> {
+        let lines = self.counted().flat_map(|(_, Statement { currency, lines, .. })| {
+            lines.iter().map(|line| (currency.amount(line.amount_minor), line.reference.as_str()))
+        });
+        self.mismatches_of(stated, lines)
+    }
+
+    /// The statements whose lines are the file's booked ones: advices only if it has nothing else.
+    fn counted(&self) -> impl Iterator<Item = (usize, &Statement)> {
+        let has_statement = self.statements.iter().any(|statement| !statement.is_advice);
+        self.statements.iter().enumerate().filter(move |(_, statement)| {
+            statement.status == Status::Booked && statement.is_advice != has_statement
+        })
+    }
+
+    /// `lines` gives each amount with its reference.
+    fn mismatches_of<'a>(
+        &self,
+        stated: ControlTotals,
+        lines: impl Iterator<Item = (Decimal, &'a str)>,
+    ) -> Vec<Fault> {
         if stated.is_empty() {
             return Vec::new();
         }
         let mut tally = Tally::default();
-        let has_statement = self.statements.iter().any(|statement| !statement.is_advice);
-        for statement in
-            self.statements.iter().filter(|statement| statement.status == Status::Booked)
-        {
-            for line in statement.lines.iter().filter(|_| statement.is_advice != has_statement) {
-                tally.add(Some(statement.currency.amount(line.amount_minor)), &line.reference);
-            }
-        }
+        lines.for_each(|(amount, reference)| tally.add(Some(amount), reference));
         tally.hash = self.own_hash.unwrap_or(tally.hash);
         stated.mismatches(&tally).into_iter().map(|detail| Fault::new(None, detail)).collect()
     }

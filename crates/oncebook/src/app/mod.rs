@@ -6,6 +6,7 @@ mod outcomes;
 mod schema;
 mod work;
 
+use std::io::{Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,9 +24,12 @@ use crate::book::{
     Query, Role,
 };
 use crate::ledger::{Batch, Entry, Export, Ledger, PostOptions, PostReport, RefusedRow};
-use crate::reconcile::{Evidence, ExportEvidence, SigningKey, export_evidence};
+use crate::reconcile::{
+    CompareFiles, Comparison, Evidence, ExportEvidence, SigningKey, Upload, export_evidence,
+    reconcile_uploads, write_evidence,
+};
 use crate::rules::{self, ChangeRules, Rules};
-use crate::{Result, access};
+use crate::{Error, Result, access};
 
 /// One SQLite file or one PostgreSQL schema. Any number of processes may have it open.
 #[derive(Debug)]
@@ -191,8 +195,35 @@ impl Book {
         key: &SigningKey,
         path: &std::path::Path,
     ) -> Result<Evidence> {
-        actor.require(Role::Reader.on_the_whole_book())?;
+        actor.require(ExportEvidence::NEEDS)?;
         export_evidence(&self.engine, request, key, path)
+    }
+
+    /// Like [`Book::export_evidence`], but it returns the pack.
+    pub fn evidence(
+        &self,
+        actor: &Actor,
+        request: &ExportEvidence,
+        key: &SigningKey,
+    ) -> Result<Vec<u8>> {
+        actor.require(ExportEvidence::NEEDS)?;
+        let (name, mut pack) = (Path::new("the pack"), Vec::new());
+        let unwritable = |error| Error::unwritable(name, error);
+        let mut file = tempfile::tempfile().map_err(unwritable)?;
+        write_evidence(&self.engine, request, key, (&file, name))?;
+        file.rewind().and_then(|()| file.read_to_end(&mut pack)).map_err(unwritable)?;
+        Ok(pack)
+    }
+
+    /// Like [`reconcile_files`](crate::reconcile_files), with the book's profiles, units and calendar.
+    pub fn compare(
+        &self,
+        actor: &Actor,
+        files: &[Upload; 2],
+        request: &CompareFiles,
+    ) -> Result<Comparison> {
+        actor.require(CompareFiles::NEEDS)?;
+        reconcile_uploads(files, request, &Rules::in_force(&self.engine)?.config)
     }
 
     /// Builds the read index again from the journal.

@@ -8,15 +8,51 @@ use oncebook_core::decimal::Decimal;
 use oncebook_core::money::{Currency, CurrencyCode};
 use oncebook_core::statement::{Format, Statement, Status};
 use oncebook_formats::statements::{self, PaymentStatuses};
-use oncebook_formats::{Fault, ReadOptions};
+use oncebook_formats::{Fault, Malformed, ReadOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lines::{BankLine, Context};
 use super::reading::read_file;
+use crate::book::{Actor, Engine, Permission, Query, Role};
+use crate::rules::Rules;
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, Serialize)]
+/// See how a bank file is understood, with the book's profiles and units. Nothing is kept.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InspectFile {
+    /// How many lines to show. By default, 10.
+    pub lines: Option<u32>,
+    /// How many booked lines the file must have.
+    pub expect_count: Option<u64>,
+    /// What they must add up to, with money in positive.
+    pub expect_sum: Option<Decimal>,
+    /// What the digits of their references must add up to. In a NACHA file, the entry hash.
+    pub expect_hash: Option<u64>,
+    #[serde(flatten)]
+    pub options: ReadOptions,
+    #[serde(skip)]
+    pub content: Vec<u8>,
+}
+
+impl Query for InspectFile {
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = Inspection;
+
+    fn answer(&self, engine: &Engine, _: &Actor) -> Result<Inspection> {
+        let options = Rules::in_force(engine)?.config.complete(&self.options);
+        let stated = ControlTotals {
+            count: self.expect_count,
+            sum: self.expect_sum,
+            hash: self.expect_hash,
+        };
+        inspect_bytes(&self.content, &options, stated, self.lines.unwrap_or(10) as usize)
+            .map_err(|malformed| Error::in_file(Path::new("file"), malformed))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Inspection {
     pub format: Format,
     /// Its booked lines, with a camt file's other entries. In a pain.002, its transactions.
@@ -41,7 +77,7 @@ pub struct Inspection {
 }
 
 /// Whether the file's balances, counts and totals agree with its lines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Controls {
     Ok,
@@ -69,10 +105,19 @@ pub fn inspect(
     stated: ControlTotals,
     max_lines: usize,
 ) -> Result<Inspection> {
+    read_file(path)
+        .and_then(|bytes| inspect_bytes(&bytes, options, stated, max_lines))
+        .map_err(|malformed| Error::in_file(path, malformed))
+}
+
+fn inspect_bytes(
+    bytes: &[u8],
+    options: &ReadOptions,
+    stated: ControlTotals,
+    max_lines: usize,
+) -> Result<Inspection, Malformed> {
     let options = &ReadOptions { unknown_currency: Some(Currency::unknown()), ..options.clone() };
-    let mut file = read_file(path)
-        .and_then(|bytes| statements::read(&bytes, options))
-        .map_err(|malformed| Error::in_file(path, malformed))?;
+    let mut file = statements::read(bytes, options)?;
     let is_booked = |statement: &Statement| statement.status == Status::Booked;
     if file.statements.iter().any(|statement| {
         statement.format != Format::Pain002 && statement.currency == Currency::unknown()

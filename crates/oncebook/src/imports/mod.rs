@@ -31,7 +31,7 @@ pub use self::arrival::{ImportReport, ImportStatement};
 pub(crate) use self::feed::{BankFeed, lines_by_id, received_by};
 pub(crate) use self::folders::Folder;
 pub(crate) use self::gaps::gaps_of;
-pub use self::inspection::{Controls, Inspection, Totals, inspect};
+pub use self::inspection::{Controls, InspectFile, Inspection, Totals, inspect};
 pub use self::lines::{BankLine, ListLines, StoredBankLine};
 pub use self::listing::{
     GetImport, GetImportContent, Import, ImportDetail, ImportedStatement, ListImports,

@@ -13,10 +13,12 @@ use jiff::civil::Date;
 use oncebook_core::reconciliation::Compare;
 use oncebook_core::refusal::Code;
 use oncebook_core::spelling::{Hash, from_hex, hex};
+use oncebook_core::wire::Strict;
 use oncebook_formats::Malformed;
 use oncebook_formats::spreadsheet::{Cell, write_csv};
 use oncebook_store::{Transaction, values};
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
@@ -31,7 +33,9 @@ use super::sides::Reader;
 use super::statement::ReconciliationStatement;
 use super::terms::Reconciliation;
 use super::{BREAK_KIND, DELIVERY_KIND, SCHEDULE_KIND};
-use crate::book::{Engine, Head, Settings, clock, from_json, random};
+use crate::book::{
+    Actor, Engine, Head, Permission, Query, Role, Settings, clock, from_json, random,
+};
 use crate::imports::{gaps_of, received_by};
 use crate::ledger::entries_of_postings;
 use crate::{Error, Result, approvals, breaks};
@@ -55,15 +59,59 @@ const MATCH_COLUMNS: [&str; 12] = [
     "description",
 ];
 
-/// What a pack covers.
-#[derive(Clone, Debug)]
+/// Get a signed pack with a statement, its sources, rules, matches, breaks, approvals and entries.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ExportEvidence {
     /// Of the reconciliation or of its ledger account. A book's only one needs none.
     pub name: Option<String>,
     /// By default, the first of the statement's month.
+    #[serde(default, with = "Strict::<Option<Date>>")]
     pub from: Option<Date>,
     /// The day of the statement.
+    #[serde(with = "Strict::<Date>")]
     pub on: Date,
+}
+
+impl ExportEvidence {
+    pub const NEEDS: Permission = Role::Reader.on_the_whole_book();
+}
+
+/// Check that no byte of an evidence pack has changed since it was signed. Nothing is kept.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VerifyEvidence {
+    /// The key that must have signed it. Without it, compare the signer's with one that you trust.
+    pub public_key: Option<String>,
+    #[serde(skip)]
+    pub content: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct PackVerdict {
+    pub ok: bool,
+    /// If it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Evidence>,
+    /// Why it does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fault: Option<String>,
+}
+
+impl From<Result<Evidence, String>> for PackVerdict {
+    fn from(found: Result<Evidence, String>) -> Self {
+        Self { ok: found.is_ok(), fault: found.as_ref().err().cloned(), evidence: found.ok() }
+    }
+}
+
+impl Query for VerifyEvidence {
+    const NEEDS: Permission = Role::Reader.on_the_whole_book();
+    type Reply = PackVerdict;
+
+    fn answer(&self, _: &Engine, _: &Actor) -> Result<PackVerdict> {
+        let found = check_seal(io::Cursor::new(&self.content), self.public_key.as_deref());
+        Ok(found.map_err(|error| Error::in_file(Path::new("pack"), error))?.into())
+    }
 }
 
 /// It is kept outside the book, so that nobody who can rewrite the book can sign.
@@ -71,18 +119,21 @@ pub struct ExportEvidence {
 pub struct SigningKey(Ed25519KeyPair);
 
 /// A pack whose signature holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Evidence {
     pub public_key: String,
     #[serde(flatten)]
     pub manifest: Manifest,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
     pub reconciliation: String,
+    #[serde(with = "Strict::<Date>")]
     pub from: Date,
+    #[serde(with = "Strict::<Date>")]
     pub on: Date,
+    #[serde(with = "Strict::<Timestamp>")]
     pub exported_at: Timestamp,
     pub is_signed_off: bool,
     /// Of the book's hash chain.
@@ -90,7 +141,7 @@ pub struct Manifest {
     pub files: Vec<EvidenceFile>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EvidenceFile {
     pub name: String,
     pub sha256: String,
@@ -313,17 +364,30 @@ pub(crate) fn export_evidence(
     key: &SigningKey,
     path: &Path,
 ) -> Result<Evidence> {
-    let (on, from) = (request.on, request.from.unwrap_or(request.on.first_of_month()));
-    if from > on {
-        return Err(Code::Invalid.because("the pack's first day is after its last").into());
-    }
     let folder = std::path::absolute(path)
         .ok()
         .and_then(|path| Some(path.parent()?.to_owned()))
         .unwrap_or_default();
     let draft =
         tempfile::NamedTempFile::new_in(folder).map_err(|error| Error::unwritable(path, error))?;
-    let mut pack = Pack { zip: ZipWriter::new(draft.as_file()), path, files: Vec::new() };
+    let evidence = write_evidence(engine, request, key, (draft.as_file(), path))?;
+    draft.as_file().sync_all().map_err(|error| Error::unwritable(path, error))?;
+    draft.persist_noclobber(path).map_err(|error| Error::unwritable(path, error.error))?;
+    Ok(evidence)
+}
+
+/// `path` names the empty file in messages.
+pub(crate) fn write_evidence(
+    engine: &Engine,
+    request: &ExportEvidence,
+    key: &SigningKey,
+    (file, path): (&File, &Path),
+) -> Result<Evidence> {
+    let (on, from) = (request.on, request.from.unwrap_or(request.on.first_of_month()));
+    if from > on {
+        return Err(Code::Invalid.because("the pack's first day is after its last").into());
+    }
+    let mut pack = Pack { zip: ZipWriter::new(file), path, files: Vec::new() };
     let manifest = engine.read(|sql| {
         let of = Reconciliation::named(sql, request.name.as_deref())?;
         pack.files.clear();
@@ -352,16 +416,14 @@ pub(crate) fn export_evidence(
         ))?;
         let mut file = pack.zip.finish()?;
         let signature = key.0.sign(&digest_before_signature(file)?);
-        file.write_all(hex(signature.as_ref()).as_bytes())?;
-        file.sync_all()
+        file.write_all(hex(signature.as_ref()).as_bytes())
     };
     seal(pack).map_err(|error| Error::unwritable(path, error))?;
-    draft.persist_noclobber(path).map_err(|error| Error::unwritable(path, error.error))?;
     Ok(Evidence { public_key: key.public_key(), manifest })
 }
 
 /// Leaves the file at its signature.
-fn digest_before_signature(mut file: &File) -> io::Result<Hash> {
+fn digest_before_signature(mut file: impl Read + Seek) -> io::Result<Hash> {
     let mut rest = file.seek(SeekFrom::End(-(SIGNATURE_DIGITS as i64)))?;
     file.rewind()?;
     let (mut digest, mut piece) = (Sha256::new(), vec![0; 1 << 16]);
@@ -377,37 +439,39 @@ fn digest_before_signature(mut file: &File) -> io::Result<Hash> {
 /// The inner error says why the pack is not as it was signed. Without `public_key`, the caller must
 /// compare the signer's with one that it trusts: anybody can sign a pack with a key of their own.
 pub fn verify_evidence(path: &Path, public_key: Option<&str>) -> Result<Result<Evidence, String>> {
-    let check = || {
-        let (mut file, mut seal) = (File::open(path)?, [0; SEAL_BYTES]);
-        if file.metadata()?.len() >= SEAL_BYTES as u64 {
-            file.seek(SeekFrom::End(-(SEAL_BYTES as i64)))
-                .and_then(|_| file.read_exact(&mut seal))?;
-        }
-        // Capital digits would spell the same signature with other bytes.
-        let digits = str::from_utf8(&seal)
-            .ok()
-            .and_then(|seal| seal.strip_prefix(MARK))
-            .filter(|digits| digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')));
-        let Some((signer, signature)) = digits
-            .and_then(|digits| from_hex::<32>(&digits[..64]).zip(from_hex::<64>(&digits[64..])))
-        else {
-            return Ok(
-                Err("it has no seal: it is no evidence pack, or it has been changed".into()),
-            );
-        };
-        if UnparsedPublicKey::new(&ED25519, signer)
-            .verify(&digest_before_signature(&file)?, &signature)
-            .is_err()
-        {
-            return Ok(Err("it has been changed since it was signed".into()));
-        }
-        if public_key.is_some_and(|expected| !expected.trim().eq_ignore_ascii_case(&hex(&signer))) {
-            return Ok(Err(format!("it was signed with another key, {}", hex(&signer))));
-        }
-        let manifest = serde_json::from_reader(io::BufReader::new(
-            ZipArchive::new(file)?.by_name("manifest.json")?.take(MAX_MANIFEST_BYTES),
-        ))?;
-        Ok(Ok(Evidence { public_key: hex(&signer), manifest }))
+    let found = File::open(path).and_then(|file| check_seal(file, public_key));
+    found.map_err(|error| Error::in_file(path, error))
+}
+
+fn check_seal(
+    mut file: impl Read + Seek,
+    public_key: Option<&str>,
+) -> io::Result<Result<Evidence, String>> {
+    let mut seal = [0; SEAL_BYTES];
+    if file.seek(SeekFrom::End(0))? >= SEAL_BYTES as u64 {
+        file.seek(SeekFrom::End(-(SEAL_BYTES as i64))).and_then(|_| file.read_exact(&mut seal))?;
+    }
+    // Capital digits would spell the same signature with other bytes.
+    let digits = str::from_utf8(&seal)
+        .ok()
+        .and_then(|seal| seal.strip_prefix(MARK))
+        .filter(|digits| digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')));
+    let Some((signer, signature)) =
+        digits.and_then(|digits| from_hex::<32>(&digits[..64]).zip(from_hex::<64>(&digits[64..])))
+    else {
+        return Ok(Err("it has no seal: it is no evidence pack, or it has been changed".into()));
     };
-    check().map_err(|error: io::Error| Error::in_file(path, error))
+    if UnparsedPublicKey::new(&ED25519, signer)
+        .verify(&digest_before_signature(&mut file)?, &signature)
+        .is_err()
+    {
+        return Ok(Err("it has been changed since it was signed".into()));
+    }
+    if public_key.is_some_and(|expected| !expected.trim().eq_ignore_ascii_case(&hex(&signer))) {
+        return Ok(Err(format!("it was signed with another key, {}", hex(&signer))));
+    }
+    let manifest = serde_json::from_reader(io::BufReader::new(
+        ZipArchive::new(file)?.by_name("manifest.json")?.take(MAX_MANIFEST_BYTES),
+    ))?;
+    Ok(Ok(Evidence { public_key: hex(&signer), manifest }))
 }

@@ -31,11 +31,13 @@ pub(crate) use self::closing::check_all_is_seen;
 pub use self::decisions::{
     CorrectBreaks, CorrectingEntry, ExplainBreaks, MatchItems, Resolution, Unmatch,
 };
-pub(crate) use self::evidence::export_evidence;
 pub use self::evidence::{
-    Evidence, EvidenceFile, ExportEvidence, Manifest, SigningKey, verify_evidence,
+    Evidence, EvidenceFile, ExportEvidence, Manifest, PackVerdict, SigningKey, VerifyEvidence,
+    verify_evidence,
 };
-pub use self::files::{Comparison, FileOptions, FileRead, reconcile_files};
+pub(crate) use self::evidence::{export_evidence, write_evidence};
+pub(crate) use self::files::reconcile_uploads;
+pub use self::files::{CompareFiles, Comparison, FileRead, Upload, reconcile_files};
 pub use self::listing::{
     ListMatches, ListOpenItems, ListReconciliations, Match, OpenItem, ReconciledItem,
     ReconciliationState,

@@ -69,14 +69,24 @@ pub fn read_matching(path: &Path) -> Result<Matching> {
     read_toml(path, Matching::check_form)
 }
 
-fn read_toml<T: DeserializeOwned>(
+/// Like [`read_matching`], for a file that was sent.
+pub fn parse_matching(bytes: &[u8]) -> Result<Matching> {
+    parse_toml(Path::new("rules"), bytes, Matching::check_form)
+}
+
+type CheckForm<T> = fn(&T) -> Result<(), Refusal>;
+
+fn read_toml<T: DeserializeOwned>(path: &Path, check_form: CheckForm<T>) -> Result<T> {
+    parse_toml(path, &std::fs::read(path).map_err(|error| Error::in_file(path, error))?, check_form)
+}
+
+fn parse_toml<T: DeserializeOwned>(
     path: &Path,
-    check_form: fn(&T) -> Result<(), Refusal>,
+    bytes: &[u8],
+    check_form: CheckForm<T>,
 ) -> Result<T> {
-    let text = oncebook_formats::read_text(
-        &std::fs::read(path).map_err(|error| Error::in_file(path, error))?,
-    )
-    .map_err(|malformed| Error::in_file(path, malformed))?;
+    let text =
+        oncebook_formats::read_text(bytes).map_err(|malformed| Error::in_file(path, malformed))?;
     let fault =
         |line, detail: &str| Error::in_file(path, Malformed::from(vec![Fault::new(line, detail)]));
     let read: T = toml::from_str(&text).map_err(|error| {

@@ -400,6 +400,22 @@ on_both_stores!(
         assert_eq!(bank_lines(&book), ["04 5.00", "04 5.00"]);
     }
 
+    fn a_shared_day_that_nets_to_nothing_and_has_no_references_is_left_to_people(place: &Place) {
+        let files = [
+            mt940(IBAN, 1, (4, 100), &[(4, 5), (5, 10), (5, -10)], 5),
+            mt940(IBAN, 2, (5, 105), &[(5, 10), (5, -10), (6, 20)], 6),
+        ];
+        for (first, keep_stored, lines) in [(0, false, 4), (1, false, 4), (0, true, 6)] {
+            let place = place.another();
+            let book = book(&place);
+            import(&book, &files[first]);
+            let second = import(&book, &files[1 - first]);
+            assert!(second.quarantined && second.reasons[0].detail.contains("net to nothing"));
+            approved(&book, ReleaseImport { id: second.id, reason: "asked".into(), keep_stored });
+            assert_eq!(bank_lines(&book).len(), lines);
+        }
+    }
+
     fn what_may_be_a_line_twice_or_a_line_lost_is_never_taken_silently(place: &Place) {
         let book = book(place);
         let swept = |text: String| text.replace("10,NTRFNONREF", "10,NTRFINV-1");

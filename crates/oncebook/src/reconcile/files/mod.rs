@@ -4,78 +4,160 @@ mod output;
 mod page;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 
 use jiff::civil::Date;
+use oncebook_core::controls::StatedTotals;
+use oncebook_core::decimal::Amount;
 use oncebook_core::matching::{Class, Items, Matching, Outcome, Side, Task, match_items};
 use oncebook_core::money::Currency;
 use oncebook_core::refusal::Code;
+use oncebook_core::rules::Config;
 use oncebook_core::statement::Format;
+use oncebook_core::wire::Strict;
 use oncebook_formats::statements::{ItemFile, read_items};
 use oncebook_formats::{Malformed, ReadOptions};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::summary::{ReconcileReport, SIGNS_LOOK_REVERSED, Summary, Tally};
+use crate::book::{Permission, Role};
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, Default)]
-pub struct FileOptions {
-    /// For the left file and the right.
-    pub read: [ReadOptions; 2],
-    /// The side that counts money out as positive.
-    pub reversed: Option<Side>,
-    pub matching: Matching,
+/// Match two files, and class what is left. Nothing is kept.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CompareFiles {
     /// The day to which items are aged. By default, the files' latest date.
+    #[serde(default, with = "Strict::<Option<Date>>")]
     pub as_of: Option<Date>,
+    /// How many business days the two sides may lie apart.
+    pub window_days: Option<u16>,
+    /// By how much two amounts under one reference may differ.
+    pub tolerance: Option<Amount>,
+    /// The file that counts money out as positive.
+    pub reverse: Option<Side>,
+    /// A profile for the left file alone.
+    pub left_profile: Option<String>,
+    pub right_profile: Option<String>,
+    /// What the left file's booked items must come to.
+    pub expect_left: Option<StatedTotals>,
+    pub expect_right: Option<StatedTotals>,
+    /// For both files.
+    #[serde(flatten)]
+    pub options: ReadOptions,
+    /// `window_days` and `tolerance` overrule these.
+    #[serde(skip)]
+    pub rules: Matching,
+}
+
+impl CompareFiles {
+    pub const NEEDS: Permission = Role::Operator.on_the_whole_book();
+}
+
+/// A file that was sent, with its name for messages.
+#[derive(Clone, Debug, Default)]
+pub struct Upload {
+    pub name: String,
+    pub content: Vec<u8>,
 }
 
 /// Two files, matched.
-#[derive(Debug)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Comparison {
+    #[serde(flatten)]
     pub report: ReconcileReport,
     pub files: [FileRead; 2],
+    #[serde(skip)]
     inputs: Vec<std::path::PathBuf>,
+    #[serde(skip)]
     items: [Items; 2],
+    #[serde(skip)]
     outcomes: Vec<(Currency, Outcome)>,
+    #[serde(skip)]
     matching: Matching,
 }
 
 /// What was understood of a file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct FileRead {
     pub name: String,
     pub format: Format,
     pub items: u64,
     /// Rows that are pending or failed, and take no part.
     pub unbooked: u64,
+    #[serde(with = "Strict::<Option<Date>>")]
     pub first_on: Option<Date>,
+    #[serde(with = "Strict::<Option<Date>>")]
     pub last_on: Option<Date>,
     /// For a table, which columns were read, and how.
     pub understood: Option<ReadOptions>,
     pub unused_columns: Vec<String>,
 }
 
+/// `config` gives profiles, units and a calendar.
+///
 /// ```
 /// # let folder = tempfile::tempdir()?;
 /// let [ours, bank] = ["ours.csv", "bank.csv"].map(|name| folder.path().join(name));
 /// std::fs::write(&ours, "date,amount,reference\n2027-01-04,10.00,INV-7\n")?;
 /// std::fs::write(&bank, "date,amount,description\n2027-01-11,10.00,Thank you for inv 7\n")?;
-/// let comparison = oncebook::reconcile_files([&ours, &bank], &oncebook::FileOptions::default())?;
+/// let comparison = oncebook::reconcile_files([&ours, &bank], &Default::default(), &Default::default())?;
 /// assert!(comparison.report.is_clear() && comparison.report.matched.left == 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn reconcile_files(paths: [&Path; 2], options: &FileOptions) -> Result<Comparison> {
-    options.matching.check_form()?;
+pub fn reconcile_files(
+    paths: [&Path; 2],
+    request: &CompareFiles,
+    config: &Config,
+) -> Result<Comparison> {
+    let inputs = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let open = |side: usize| crate::ledger::rereadable(paths[side]);
+    Ok(Comparison { inputs, ..compare(paths, open, request, config)? })
+}
+
+pub(crate) fn reconcile_uploads(
+    uploads: &[Upload; 2],
+    request: &CompareFiles,
+    config: &Config,
+) -> Result<Comparison> {
+    let open = |side: usize| {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&uploads[side].content).map(|()| file)
+    };
+    compare(uploads.each_ref().map(|upload| Path::new(&upload.name)), open, request, config)
+}
+
+fn compare(
+    paths: [&Path; 2],
+    open: impl Fn(usize) -> io::Result<File> + Sync,
+    request: &CompareFiles,
+    config: &Config,
+) -> Result<Comparison> {
+    let rules = request.rules.clone();
+    let matching = Matching {
+        window: request.window_days.unwrap_or(rules.window),
+        tolerance: request.tolerance.unwrap_or(rules.tolerance),
+        calendar: rules.calendar.or(config.calendar.clone()),
+        ..rules
+    };
+    matching.check_form()?;
     let read = |side: usize| {
-        let with_any_currency = ReadOptions {
+        let own_profile = [&request.left_profile, &request.right_profile][side];
+        let options = config.complete(&ReadOptions {
+            profile: own_profile.clone().or(request.options.profile.clone()),
             unknown_currency: Some(Currency::unknown()),
-            ..options.read[side].clone()
-        };
-        let file = crate::ledger::rereadable(paths[side]).map_err(Malformed::from);
-        let mut file = file
-            .and_then(|file| read_items(file, &with_any_currency))
+            ..request.options.clone()
+        });
+        let mut file = (open(side).map_err(Malformed::from))
+            .and_then(|file| read_items(file, &options))
             .map_err(|malformed| Error::in_file(paths[side], malformed))?;
-        if options.reversed == Some(Side::BOTH[side]) {
+        let StatedTotals(stated) =
+            [request.expect_left, request.expect_right][side].unwrap_or_default();
+        file.file.failed_controls.extend(file.mismatches(stated));
+        if request.reverse == Some(Side::BOTH[side]) {
             file.items.reverse_signs();
         }
         Ok::<_, Error>((FileRead::of(paths[side], &file), file))
@@ -86,7 +168,7 @@ pub fn reconcile_files(paths: [&Path; 2], options: &FileOptions) -> Result<Compa
     })?;
     share_currency(&mut left, &mut right)?;
     let (files, sides) = ([left_read, right_read], [left, right]);
-    let as_of = options
+    let as_of = request
         .as_of
         .or(files[0].last_on.max(files[1].last_on))
         .unwrap_or(Date::constant(1970, 1, 1));
@@ -121,7 +203,7 @@ pub fn reconcile_files(paths: [&Path; 2], options: &FileOptions) -> Result<Compa
             items,
             rows,
             currency,
-            matching: &options.matching,
+            matching: &matching,
             as_of,
             earlier: &[],
             forbidden: &[],
@@ -137,10 +219,10 @@ pub fn reconcile_files(paths: [&Path; 2], options: &FileOptions) -> Result<Compa
     Ok(Comparison {
         report,
         files,
-        inputs: paths.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+        inputs: Vec::new(),
         items: sides.map(|side| side.items),
         outcomes,
-        matching: options.matching.clone(),
+        matching,
     })
 }
 

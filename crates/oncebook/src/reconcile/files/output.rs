@@ -8,8 +8,11 @@ use oncebook_core::matching::{Match, Matching, Open, Side};
 use oncebook_core::money::Currency;
 use oncebook_core::refusal::Code;
 use oncebook_formats::spreadsheet::{Cell, Sheets, push_text, write_csv};
+use zip::ZipWriter;
+use zip::write::SimpleFileOptions;
 
 use super::Comparison;
+use crate::book::to_json;
 use crate::reconcile::summary::nearest;
 use crate::{Error, Result};
 
@@ -58,7 +61,7 @@ impl Comparison {
                 std::fs::write(path("report.html"), self.page())?;
                 self.write_rules(folder)?;
                 if with_xlsx {
-                    std::fs::write(path("result.xlsx"), self.workbook()?)?;
+                    std::fs::write(path("result.xlsx"), self.to_xlsx()?)?;
                 }
                 matches.join().expect("writing does not panic")
             })
@@ -68,10 +71,7 @@ impl Comparison {
 
     /// Rules that someone has edited, and that this run did not use, are kept.
     fn write_rules(&self, folder: &Path) -> io::Result<()> {
-        let (path, rules) = (
-            folder.join("rules.toml"),
-            toml::to_string(&self.matching).expect("rules have a TOML form"),
-        );
+        let path = folder.join("rules.toml");
         match std::fs::read_to_string(&path)
             .map(|old| toml::from_str::<Matching>(&old).is_ok_and(|old| old == self.matching))
         {
@@ -84,7 +84,31 @@ impl Comparison {
             }
             Err(_) => {}
         }
-        std::fs::write(path, format!("# Edit these, and pass this file to --rules.\n{rules}"))
+        std::fs::write(path, self.rules_as_toml())
+    }
+
+    fn rules_as_toml(&self) -> String {
+        let rules = toml::to_string(&self.matching).expect("rules have a TOML form");
+        format!("# Edit these, and pass this file to --rules.\n{rules}")
+    }
+
+    /// What [`Comparison::write`] leaves, with `summary.json` and without the workbook.
+    pub fn to_zip(&self) -> io::Result<Vec<u8>> {
+        let mut zip = ZipWriter::new(io::Cursor::new(Vec::new()));
+        let options = SimpleFileOptions::default().compression_level(Some(1));
+        zip.start_file("matches.csv", options)?;
+        self.write_matches(&mut zip)?;
+        zip.start_file("open.csv", options)?;
+        write_csv(&mut zip, OPEN_COLUMNS, self.open_rows())?;
+        for (name, text) in [
+            ("report.html", self.page()),
+            ("rules.toml", self.rules_as_toml()),
+            ("summary.json", to_json(self)),
+        ] {
+            zip.start_file(name, options)?;
+            zip.write_all(text.as_bytes())?;
+        }
+        Ok(zip.finish()?.into_inner())
     }
 
     /// The left amount less the right. Only a match with a story has one.
@@ -96,7 +120,7 @@ impl Comparison {
     }
 
     /// It has a line for each item, so it is written without a cell's overhead.
-    fn write_matches(&self, mut out: File) -> io::Result<()> {
+    fn write_matches(&self, mut out: impl Write) -> io::Result<()> {
         let ends: Vec<Vec<u8>> = (self.matching.rules.iter())
             .map(|rule| {
                 let mut end = b",".to_vec();
@@ -175,7 +199,8 @@ impl Comparison {
         })
     }
 
-    fn workbook(&self) -> io::Result<Vec<u8>> {
+    /// The summary, the open items and the matches, as a workbook.
+    pub fn to_xlsx(&self) -> io::Result<Vec<u8>> {
         let mut sheets = Sheets::default();
         let summary = self.report.currencies.iter().flat_map(|summary| {
             summary.rows.iter().chain([&summary.total]).map(|row| {

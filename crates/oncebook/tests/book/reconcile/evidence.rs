@@ -64,6 +64,32 @@ on_both_stores!(
         );
     }
 
+    fn a_late_source_stops_the_sign_off_and_shows_in_the_pack(place: &Place) {
+        let book = month(place);
+        let mistaken = import_into(&book, "bank", &table(&["02,9,,"])).unwrap();
+        withdraw(&book, &mistaken.id);
+        book.run(&config(place, "[sources.bank]\nexpected_by = '08:00'")).unwrap();
+        assert!(book.run(&as_of(29)).unwrap().alerts[0].contains("was due by 08:00"));
+        let on = "2027-01-31".parse().unwrap();
+        assert!(
+            refusal(book.run(&Propose::from(SignOff { name: None, on })))
+                .detail
+                .contains("was due")
+        );
+
+        let key = SigningKey::from_file(&place.folder().join("key"), true).unwrap();
+        let request = ExportEvidence {
+            name: None,
+            from: "2027-01-01".parse().ok(),
+            on: on.tomorrow().unwrap(),
+        };
+        let pack = std::io::Cursor::new(book.evidence(&me(), &request, &key).unwrap());
+        let mut zip = zip::ZipArchive::new(pack).unwrap();
+        let mut text = |name: &str| std::io::read_to_string(zip.by_name(name).unwrap()).unwrap();
+        assert!(text("breaks.json").contains("late_source"));
+        assert!(text("sources.json").contains("withdrawn"));
+    }
+
     fn a_pack_holds_its_sources_and_fails_if_any_byte_changes(place: &Place) {
         let (book, path) = (month(place), place.folder().join("pack.zip"));
         approved(&book, correction(&[1]));
