@@ -14,6 +14,7 @@ pub const FIRST_DATE: Date = date(1900, 1, 1);
 pub const LAST_DATE: Date = date(2999, 12, 31);
 
 /// Refuses a date that can only be a typing error, such as one in the year 226.
+#[inline]
 pub fn check_date(day: Date) -> Result<Date, Refusal> {
     if (FIRST_DATE..=LAST_DATE).contains(&day) {
         return Ok(day);
@@ -28,7 +29,7 @@ pub fn days_between(first: Date, last: Date) -> i64 {
 
 /// Numbers a calendar's business days consecutively. A day on which it is closed counts as the next
 /// on which it is open, the first on which a bank could book it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct BusinessDays {
     first_year: i16,
     /// For each day of 13 months of 32, which spares a look-up any arithmetic on dates.

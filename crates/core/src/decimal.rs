@@ -40,6 +40,7 @@ impl Decimal {
 
     /// # Panics
     /// If `scale` exceeds [`MAX_DECIMALS`].
+    #[inline]
     pub fn new(units: i128, scale: u8) -> Self {
         assert!(scale <= MAX_DECIMALS);
         Self { units, scale }
@@ -69,6 +70,7 @@ impl Decimal {
     }
 
     /// The number in units of 10^-`scale`. `None` if that would round or overflow.
+    #[inline]
     pub fn at_scale(self, scale: u8) -> Option<i128> {
         if scale == self.scale {
             return Some(self.units);
@@ -109,10 +111,12 @@ impl Decimal {
         self.units > 0
     }
 
+    #[inline]
     pub fn is_negative(self) -> bool {
         self.units < 0
     }
 
+    #[inline]
     pub fn is_zero(self) -> bool {
         self.units == 0
     }

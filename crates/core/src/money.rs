@@ -134,6 +134,7 @@ impl Currency {
     }
 
     /// Whole minor units: cents for USD, yen for JPY. It never rounds.
+    #[inline]
     pub fn to_minor(self, amount: Decimal) -> Result<i64, Refusal> {
         match amount.at_scale(self.decimals).map(i64::try_from) {
             Some(Ok(minor)) if minor != i64::MIN => Ok(minor),

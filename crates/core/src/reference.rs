@@ -22,6 +22,7 @@ pub fn comparable(reference: &str) -> Option<Text> {
 }
 
 /// Whether it is a reference at all, and no placeholder.
+#[inline]
 pub fn identifies(reference: &str) -> bool {
     // No placeholder has such a digit, and most references do.
     reference.bytes().any(|byte| matches!(byte, b'1'..=b'9')) || {

@@ -25,7 +25,9 @@ pub(crate) fn encoding_of(input: impl Read, options: &ReadOptions) -> io::Result
     let (mut telling_chunks, mut has_letters) = (0, false);
     while let (chunk @ [_, ..], ..2) = (input.fill_buf()?, telling_chunks) {
         let length = chunk.len().min(CHUNK_BYTES);
-        telling_chunks += u8::from(detector.feed(&chunk[..length], false));
+        if telling_chunks > 0 || !chunk[..length].is_ascii() {
+            telling_chunks += u8::from(detector.feed(&chunk[..length], false));
+        }
         has_letters |= telling_chunks > 0
             && chunk[..length]
                 .iter()

@@ -1,27 +1,39 @@
 //! The rules that go by a reference, wherever it stands.
 
-use foldhash::HashMap;
 use regex::Regex;
 use smallvec::smallvec;
 
 use super::copies::{Bond, Pairing};
-use super::keys::{Key, Sort};
-use super::links::{Links, Proposals};
-use super::{Engine, Group, Keyed, Members, Pass, State, on_both_sides};
+use super::keys::{self, Key, Sort};
+use super::links::Links;
+use super::proposals::Proposals;
+use super::{Engine, Group, Members, NO_PARTNER, Pass, State, on_both_sides};
 use crate::text::Text;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Keyed {
+    key: Key,
+    amount_minor: i64,
+    at: u32,
+}
 
 impl Engine<'_> {
     pub(super) fn by_reference(&mut self, pass: Pass) {
-        let keyed = std::mem::take(&mut self.keyed);
+        let keyed = on_both_sides(self.unmatched[0].len(), |side| {
+            let items = self.items[side];
+            let keyed = self.unmatched[side].iter().map(|&at| Keyed {
+                key: items.key(at),
+                amount_minor: items.amount_minor(at),
+                at,
+            });
+            keys::sorted(keyed.filter(|keyed| keyed.key != Key::NONE), |keyed| keyed.key)
+        });
         // Most items are one of a pair that nothing else concerns, and are spared all further work.
-        let is_first = self.outcome.groups.is_empty() && self.links.is_none() && pass.rule == 0;
-        let is_plain = is_first && !pass.is_bound && self.forbidden.is_empty();
-        let mut rights = keyed[1].chunk_by(|a, b| a.key == b.key).peekable();
-        let mut earlier = self.task.earlier.iter().peekable();
-        for lefts in keyed[0].chunk_by(|a, b| a.key == b.key) {
+        let is_plain = pass.rule == 0 && !pass.is_bound && self.forbidden.is_empty();
+        let (mut earlier, mut pairs) =
+            (self.task.earlier.iter().peekable(), Vec::with_capacity(keyed[0].len()));
+        for [lefts, rights] in keys::in_both([&keyed[0], &keyed[1]], |keyed| keyed.key) {
             let key = lefts[0].key;
-            while rights.next_if(|rights| rights[0].key < key).is_some() {}
-            let Some(rights) = rights.next_if(|rights| rights[0].key == key) else { continue };
             while earlier.next_if(|settled| settled.key < key).is_some() {}
             let is_new = is_plain && earlier.peek().is_none_or(|settled| settled.key != key);
             match (lefts, rights) {
@@ -32,14 +44,17 @@ impl Engine<'_> {
                             || key.sort() == Sort::ShortCode
                                 && self.is_within(pass.window, left.at, right.at)) =>
                 {
-                    self.outcome.partners[left.at as usize] = right.at;
-                    (self.states[0][left.at as usize], self.states[1][right.at as usize]) =
-                        (State::Matched, State::Matched);
+                    pairs.push((left.at, right.at));
                 }
                 _ => self.by_one_reference(pass, [lefts, rights]),
             }
         }
-        self.keyed = keyed;
+        let partners = &mut self.outcome.partners;
+        pairs.iter().for_each(|(left, right)| partners[*left as usize] = *right);
+        pairs.iter().for_each(|(_, right)| self.states[1][*right as usize] = State::Matched);
+        for (state, partner) in self.states[0].iter_mut().zip(partners) {
+            *state = if *partner == NO_PARTNER { *state } else { State::Matched };
+        }
     }
 
     /// Each side's items have one key, and are in order of amount.
@@ -119,22 +134,29 @@ impl Engine<'_> {
         matches
             .iter_mut()
             .for_each(|(members, _)| members.iter_mut().for_each(|side| side.sort_unstable()));
-        matches.sort_unstable_by(|a, b| {
-            (&a.0, !a.1.is_strong, a.1.key).cmp(&(&b.0, !b.1.is_strong, b.1.key))
-        });
+        matches.sort_by_cached_key(|(members, _)| members[0][0]);
+        for rivals in matches.chunk_by_mut(|a, b| a.0[0][0] == b.0[0][0]) {
+            rivals.sort_unstable_by(|a, b| {
+                (&a.0, !a.1.is_strong, a.1.key).cmp(&(&b.0, !b.1.is_strong, b.1.key))
+            });
+        }
         matches.dedup_by(|a, b| a.0 == b.0);
         // How many strong and how many weak proposals each item is in.
-        let mut claims: HashMap<(usize, u32), [u32; 2]> =
-            HashMap::with_capacity_and_hasher(2 * matches.len(), Default::default());
+        let mut claims = self.items.map(|items| vec![[0_u8; 2]; items.len()]);
         for (members, bond) in &matches {
-            each(members).for_each(|item| {
-                claims.entry(item).or_default()[usize::from(!bond.is_strong)] += 1
-            });
+            for (side, at) in each(members) {
+                let count = &mut claims[side][at as usize][usize::from(!bond.is_strong)];
+                *count = count.saturating_add(1);
+            }
         }
         let mut contested = Vec::new();
         for (members, bond) in matches {
-            let is_alone =
-                |item| matches!((claims[&item], bond.is_strong), ([1, _], true) | ([0, 1], false));
+            let is_alone = |(side, at): (usize, u32)| {
+                matches!(
+                    (claims[side][at as usize], bond.is_strong),
+                    ([1, _], true) | ([0, 1], false)
+                )
+            };
             if each(&members).all(is_alone) {
                 let evidence = links.evidence(self, bond.key, &members);
                 self.accept(Group { rule: pass.rule, members, key: bond.key, evidence });
@@ -154,41 +176,6 @@ impl Engine<'_> {
                 self.tie([&open[0], &open[1]]);
             }
         }
-    }
-
-    /// For the keys and amounts that are `wanted`, in order, the days of the matched items that have them.
-    pub(super) fn matched_days(
-        &self,
-        wanted: &[(Key, i64)],
-    ) -> impl Iterator<Item = ((Key, i64), i32)> {
-        fn among<T>(
-            wanted: &[(Key, i64)],
-            sorted: impl Iterator<Item = ((Key, i64), T)>,
-        ) -> impl Iterator<Item = ((Key, i64), T)> {
-            let mut wanted = wanted.iter().peekable();
-            sorted.filter(move |(had, _)| {
-                while wanted.next_if(|wanted| *wanted < had).is_some() {}
-                wanted.peek() == Some(&had)
-            })
-        }
-        let here = on_both_sides(wanted.len(), |side| {
-            let found = among(
-                wanted,
-                self.keyed[side].iter().map(|keyed| ((keyed.key, keyed.amount_minor), keyed.at)),
-            );
-            found
-                .filter(|(_, at)| self.state(side, *at) == State::Matched)
-                .map(|(had, at)| (had, self.day(side, at)))
-                .collect::<Vec<_>>()
-        });
-        let earlier = among(
-            wanted,
-            self.task
-                .earlier
-                .iter()
-                .map(|settled| ((settled.key, settled.amount_minor), settled.on)),
-        );
-        here.into_iter().flatten().chain(earlier.map(|(had, on)| (had, self.days.number(on))))
     }
 }
 

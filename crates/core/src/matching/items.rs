@@ -1,5 +1,7 @@
 //! One side's items, packed so that millions fit in little memory.
 
+use std::ops::Range;
+
 use foldhash::HashSet;
 use jiff::civil::Date;
 
@@ -74,6 +76,13 @@ impl Texts {
         }
     }
 
+    #[inline]
+    fn place(&self, at: u32) -> (Range<usize>, [u16; 2]) {
+        let (start, lengths) = self.places[at as usize];
+        let next = self.places.get(at as usize + 1);
+        (start as usize..next.map_or(self.text.len(), |(next, _)| *next as usize), lengths)
+    }
+
     /// Adds words to the last item's description.
     pub fn extend_last(&mut self, words: &str) {
         if !words.is_empty() && !self.places.is_empty() {
@@ -114,10 +123,8 @@ impl Items {
 
     #[inline]
     pub fn get(&self, at: u32) -> Item<'_> {
-        let Texts { text, places, .. } = &self.texts;
-        let (start, [first, second]) = places[at as usize];
-        let end = places.get(at as usize + 1).map_or(text.len(), |(next, _)| *next as usize);
-        let (reference, rest) = text[start as usize..end].split_at(first.into());
+        let (span, [first, second]) = self.texts.place(at);
+        let (reference, rest) = self.texts.text[span].split_at(first.into());
         let (counterparty, description) = rest.split_at(second.into());
         Item {
             on: self.on(at),
@@ -147,6 +154,29 @@ impl Items {
     /// For a side that counts money out as positive.
     pub fn reverse_signs(&mut self) {
         self.amounts.iter_mut().for_each(|amount_minor| *amount_minor = -*amount_minor);
+    }
+
+    /// A copy of some. Each column has a short loop of its own, so that its reads from memory overlap.
+    pub fn select(&self, rows: &[u32]) -> Self {
+        fn gather<T: Copy>(column: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().map(|at| column[*at as usize]).collect()
+        }
+        let spans: Vec<_> = rows.iter().map(|at| self.texts.place(*at)).collect();
+        let pieces: Vec<&str> =
+            spans.iter().map(|(span, _)| &self.texts.text[span.clone()]).collect();
+        let mut end = 0;
+        let places = spans.iter().map(|(span, lengths)| {
+            end += span.len() as u32;
+            (end - span.len() as u32, *lengths)
+        });
+        let texts = Texts {
+            places: places.collect(),
+            text: pieces.concat(),
+            keys: gather(&self.texts.keys, rows),
+            shapes: self.texts.shapes.clone(),
+            ..self.texts
+        };
+        Self { amounts: gather(&self.amounts, rows), days: gather(&self.days, rows), texts }
     }
 
     pub(super) fn texts(&self) -> &Texts {

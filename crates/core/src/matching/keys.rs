@@ -1,4 +1,4 @@
-//! References as numbers, and finding them in free text.
+//! References as numbers.
 
 use crate::reference::{identifies, letters_and_digits};
 
@@ -19,12 +19,10 @@ pub(super) enum Sort {
 }
 
 /// The longest reference that is looked for in text.
-const MAX_LENGTH: usize = 63;
-/// A payment's text is far shorter; this bounds the work for any other.
-const MAX_TEXT_BYTES: usize = 4096;
+pub(super) const MAX_LENGTH: usize = 63;
 
 /// Each ASCII letter in lower case, each digit, and zero for the rest.
-const PLAIN: [u8; 256] = {
+pub(super) const PLAIN: [u8; 256] = {
     let (mut plain, mut byte) = ([0; 256], 0_u8);
     while byte < 128 {
         plain[byte as usize] =
@@ -47,7 +45,7 @@ impl Key {
 
     /// `plain` has only letters and digits, in lower case.
     #[inline]
-    fn of_plain(plain: &[u8], digits: usize) -> Self {
+    pub(super) fn of_plain(plain: &[u8], digits: usize) -> Self {
         let sort = match (digits, plain.len()) {
             (0, _) => Sort::Word,
             (_, 6..) => Sort::Code,
@@ -77,7 +75,7 @@ fn hash(bytes: &[u8]) -> u64 {
 
 /// The letters that a code starts with, and its length.
 #[inline]
-fn shape(plain: &[u8]) -> Key {
+pub(super) fn shape(plain: &[u8]) -> Key {
     let letters = plain.iter().take(8).take_while(|byte| !byte.is_ascii_digit());
     let prefix = letters.fold(0, |word: u64, byte| word << 7 ^ u64::from(*byte));
     Key(prefix << 8 | (plain.len() as u64) << 1 | 1)
@@ -104,172 +102,120 @@ pub(super) fn of_reference(reference: &str) -> (Key, Key, usize) {
         let plain = letters_and_digits(reference);
         return of_plain(plain.as_bytes(), count_digits(plain.as_bytes()));
     }
-    let (mut plain, mut length, mut digits) = ([0; MAX_LENGTH + 1], 0, 0);
-    for byte in reference.bytes().map(|byte| PLAIN[usize::from(byte)]) {
-        plain[length & MAX_LENGTH] = byte;
-        length += usize::from(byte != 0);
-        digits += usize::from(byte.is_ascii_digit());
+    // The letters gather in a register: stored one by one, they would be slow to load as words.
+    let (mut words, mut word, mut length, mut digits) = ([[0; 8]; 8], 0_u64, 0, 0);
+    for byte in reference.bytes().map(|byte| PLAIN[usize::from(byte)]).filter(|byte| *byte != 0) {
+        word |= u64::from(byte) << (length % 8 * 8);
+        (length, digits) = (length + 1, digits + usize::from(byte.is_ascii_digit()));
+        if length % 8 == 0 {
+            words[(length - 1) / 8 % 8] = std::mem::take(&mut word).to_le_bytes();
+        }
     }
-    of_plain(&plain[..length], digits)
+    words[length / 8 % 8] = word.to_le_bytes();
+    of_plain(&words.as_flattened()[..length], digits)
 }
 
 fn count_digits(plain: &[u8]) -> usize {
     plain.iter().filter(|byte| byte.is_ascii_digit()).count()
 }
 
-/// A text as its letters and digits, with the places where a reference in it may start and end.
-#[derive(Debug, Default)]
-pub(super) struct Scanner {
-    plain: Vec<u8>,
-    /// For each place in `plain`, and its end: how many digits come before, and what stands between.
-    marks: Vec<(u16, Break)>,
+/// Rules out most keys that were never put in, and is small enough for the processor's cache.
+pub(super) struct Sieve(Vec<u64>);
+
+impl Sieve {
+    pub fn of(keys: impl Iterator<Item = Key>, at_most: usize) -> Self {
+        let mut sieve = Self(vec![0; (at_most / 4).next_power_of_two()]);
+        for key in keys {
+            let (word, bits) = sieve.place(key);
+            sieve.0[word] |= bits;
+        }
+        sieve
+    }
+
+    #[inline]
+    pub fn may_have(&self, key: Key) -> bool {
+        let (word, bits) = self.place(key);
+        self.0[word] & bits == bits
+    }
+
+    #[inline]
+    fn place(&self, Key(key): Key) -> (usize, u64) {
+        ((key >> 14) as usize & (self.0.len() - 1), 1 << (key >> 2 & 63) | 1 << (key >> 8 & 63))
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Break {
-    None,
-    /// A letter meets a digit.
-    Change,
-    Punctuation,
-    Space,
+/// For each key that two sorted lists share, what each has of it.
+#[inline]
+pub(super) fn in_both<T>(
+    [mut left, mut right]: [&[T]; 2],
+    key: impl Fn(&T) -> Key,
+) -> impl Iterator<Item = [&[T]; 2]> {
+    std::iter::from_fn(move || {
+        loop {
+            let (ours, theirs) = (key(left.first()?), key(right.first()?));
+            if ours == theirs {
+                let run =
+                    |side: &[T]| 1 + side[1..].iter().take_while(|item| key(item) == ours).count();
+                return Some([left.split_off(..run(left))?, right.split_off(..run(right))?]);
+            }
+            (left, right) =
+                (&left[usize::from(ours < theirs)..], &right[usize::from(theirs < ours)..]);
+        }
+    })
 }
 
-/// A piece of the scanned text.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Piece {
-    pub key: Key,
-    pub shape: Key,
-    pub span: (usize, usize),
-}
-
-impl Scanner {
-    pub fn read(&mut self, texts: &[&str]) {
-        self.plain.clear();
-        self.marks.clear();
-        let (mut digits, mut pending) = (0, Break::Space);
-        for text in texts {
-            let mut take = |byte: u8, is_plain: bool| {
-                if !is_plain {
-                    return pending = pending.max(if matches!(byte, b' ' | b',' | b';') {
-                        Break::Space
-                    } else {
-                        Break::Punctuation
-                    });
-                }
-                let changes = self
-                    .plain
-                    .last()
-                    .is_some_and(|last| last.is_ascii_digit() != byte.is_ascii_digit());
-                self.marks
-                    .push((digits, pending.max(if changes { Break::Change } else { Break::None })));
-                self.plain.push(byte);
-                (digits, pending) = (digits + u16::from(byte.is_ascii_digit()), Break::None);
-            };
-            let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
-            if text.is_ascii() {
-                text.bytes()
-                    .for_each(|byte| take(byte.to_ascii_lowercase(), byte.is_ascii_alphanumeric()));
-            } else {
-                for letter in text.chars() {
-                    match letters_and_digits(letter.encode_utf8(&mut [0; 4])) {
-                        none if none.is_empty() => {
-                            take(if letter.is_whitespace() { b' ' } else { letter as u8 }, false)
-                        }
-                        plain => plain.bytes().take(4).for_each(|byte| take(byte, true)),
-                    }
-                }
-            }
-            pending = Break::Space;
+/// Sorts what is ordered by a key first. Keys are hashes, so their top bits deal the items into
+/// even piles, which is several times as fast as comparing them.
+pub(super) fn sorted<T: Copy + Ord>(
+    items: impl Iterator<Item = T> + Clone,
+    key: impl Fn(&T) -> Key,
+) -> Vec<T> {
+    const PILES: usize = 1 << 11;
+    fn deal<T: Copy>(
+        items: impl Iterator<Item = T> + Clone,
+        into: &mut Vec<T>,
+        pile: impl Fn(&T) -> usize,
+    ) -> [u32; PILES] {
+        let (mut next, mut total) = ([0; PILES], 0);
+        items.clone().for_each(|item| next[pile(&item) % PILES] += 1);
+        next.iter_mut().for_each(|place| total += std::mem::replace(place, total));
+        into.clear();
+        items.clone().take(1).for_each(|any| into.resize(total as usize, any));
+        items.for_each(|item| {
+            let place = &mut next[pile(&item) % PILES];
+            into[*place as usize] = item;
+            *place += 1;
+        });
+        next
+    }
+    let (mut all, mut dealt, mut start) = (Vec::new(), Vec::new(), 0);
+    let top = |item: &T| (key(item).0 >> 42) as usize;
+    for end in deal(items, &mut all, |item| top(item) / PILES) {
+        let pile = &mut all[std::mem::replace(&mut start, end as usize)..end as usize];
+        if pile.len() < 40 {
+            pile.sort_unstable();
+            continue;
         }
-        self.marks.push((digits, Break::Space));
+        deal(pile.iter().copied(), &mut dealt, top);
+        pile.copy_from_slice(&dealt);
+        pile.chunk_by_mut(|a, b| top(a) == top(b)).for_each(<[T]>::sort_unstable);
     }
-
-    fn piece(&self, start: usize, end: usize) -> Piece {
-        let plain = &self.plain[start..end];
-        Piece {
-            key: Key::of_plain(plain, self.digits(start, end)),
-            shape: shape(plain),
-            span: (start, end),
-        }
-    }
-
-    fn digits(&self, start: usize, end: usize) -> usize {
-        (self.marks[end].0 - self.marks[start].0).into()
-    }
-
-    /// The words that look like an identifier: neither an amount nor a date.
-    pub fn tokens(&self) -> impl Iterator<Item = Piece> {
-        let mut spaces =
-            (0..self.marks.len()).filter(|at| self.marks[*at].1 == Break::Space).peekable();
-        let words = std::iter::from_fn(move || Some((spaces.next()?, *spaces.peek()?)));
-        let is_one = |(start, end): &(usize, usize)| match (self.digits(*start, *end), end - start)
-        {
-            (_, length) if length > MAX_LENGTH => false,
-            (digits, length) if digits < length => digits >= 3 && length >= 5,
-            (_, 8) if self.plain[*start..].starts_with(b"20") => false,
-            (_, length) => {
-                length >= 6
-                    && self.marks[start + 1..*end]
-                        .iter()
-                        .all(|(_, between)| *between == Break::None)
-            }
-        };
-        words.filter(is_one).map(|(start, end)| self.piece(start, end))
-    }
-
-    /// The digits of a reference that starts with letters, which is all that some payers write.
-    pub fn bare_number(&self) -> Option<Piece> {
-        let (start, end) = (self.plain.iter().position(u8::is_ascii_digit)?, self.plain.len());
-        (start > 0
-            && self.digits(start, end) == end - start
-            && (6..=MAX_LENGTH).contains(&(end - start)))
-        .then(|| self.piece(start, end))
-    }
-
-    /// Every piece with a digit and one of `lengths` that splits no number and ends no word early.
-    pub fn pieces(&self, lengths: u64, mut on_piece: impl FnMut(Piece)) {
-        /// A prefix such as INV may be glued to the word before it.
-        const MAX_GLUED: usize = 4;
-        for start in 0..self.plain.len() {
-            let is_a_prefix = || {
-                !self.plain[start].is_ascii_digit()
-                    && self.digits(start, (start + MAX_GLUED + 1).min(self.plain.len())) > 0
-            };
-            if self.marks[start].1 == Break::None && !is_a_prefix() {
-                continue;
-            }
-            let mut lengths = lengths;
-            while lengths != 0 {
-                let end = start + lengths.trailing_zeros() as usize;
-                lengths &= lengths - 1;
-                match self.marks.get(end) {
-                    None => break,
-                    Some((_, Break::None)) => {}
-                    Some(_) if self.digits(start, end) == 0 => {}
-                    Some(_) => on_piece(self.piece(start, end)),
-                }
-            }
-        }
-    }
-
-    /// Whether a piece starts within a word, or is a part of a longer number such as a date.
-    pub fn is_cut_out(&self, (start, end): (usize, usize)) -> bool {
-        let splits_a_number = |at: usize| {
-            self.marks[at].1 == Break::Punctuation
-                && at > 0
-                && self.digits(at - 1, (at + 1).min(self.plain.len())) == 2
-        };
-        self.marks[start].1 == Break::None || splits_a_number(start) || splits_a_number(end)
-    }
-
-    pub fn text(&self, (start, end): (usize, usize)) -> String {
-        String::from_utf8_lossy(&self.plain[start..end]).to_uppercase()
-    }
+    all
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn dealing_sorts_any_number_of_items_with_any_share_of_equal_keys() {
+        for (count, kinds) in [(0, 1), (500, 400), (200_000, 150_000), (5000, 3)] {
+            let items = (0..count).map(|at: u32| (Key::of(&format!("R{}", at * 7 % kinds)), !at));
+            let mut compared: Vec<_> = items.clone().collect();
+            compared.sort_unstable();
+            assert!(sorted(items, |(key, _)| *key) == compared, "{count}");
+        }
+    }
 
     #[test]
     fn a_key_is_pinned_and_ignores_case_and_spacing() {

@@ -1,14 +1,14 @@
 //! What stays open: its class, its nearest candidates and why each failed, and sums that would fit.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::by_identifier::each;
-use super::keys::{Key, Sort};
+use super::keys::{Key, Sieve, Sort};
 use super::names::NameId;
-use super::{By, Engine, Outcome, Side, State, on_both_sides};
+use super::{By, Engine, Group, Outcome, Side, State, on_both_sides};
 
 const MAX_CANDIDATES: usize = 3;
 /// Among 50 items, some four add up to an unrelated amount half of the time. Among these, seldom.
@@ -98,7 +98,6 @@ struct Leftovers<'e, 'a> {
     engine: &'e Engine<'a>,
     /// For each item whose reference the other side has with other amounts, those items.
     namesakes: HashMap<(usize, u32), SmallVec<[u32; MAX_CANDIDATES]>>,
-    /// The days of the items that an identifier in a text has matched, by that and their amount.
     matched_days: HashMap<(Key, i64), Vec<i32>>,
     by_amount: [Vec<Entry>; 2],
     by_name: [Vec<Entry>; 2],
@@ -114,7 +113,44 @@ impl Engine<'_> {
         in_text.map(|(key, _)| *key).chain([self.key(side, at)]).filter(|key| *key != Key::NONE)
     }
 
-    pub(super) fn finish(mut self) -> Outcome {
+    /// For each key and amount of an open item, the days of the matched items that have them, in order.
+    fn matched_days(&self, whole: Option<&Engine<'_>>) -> HashMap<(Key, i64), Vec<i32>> {
+        let mut days: HashMap<_, Vec<i32>> = HashMap::default();
+        let open = (0..2).flat_map(|side| self.unmatched[side].iter().map(move |at| (side, *at)));
+        let wanted: HashSet<(Key, i64)> = open
+            .flat_map(|(side, at)| self.keys(side, at).map(move |key| (key, self.amount(side, at))))
+            .collect();
+        let sieve = Sieve::of(wanted.iter().map(|(key, _)| *key), wanted.len());
+        let is_wanted = |had: (Key, i64)| sieve.may_have(had.0) && wanted.contains(&had);
+
+        let by_reference = [Some(self), whole].into_iter().flatten().flat_map(|engine| {
+            on_both_sides(engine.states[0].len(), |side| {
+                let had = |at: u32| (engine.key(side, at), engine.amount(side, at));
+                let matched =
+                    (0..).zip(&engine.states[side]).filter(|(_, state)| **state == State::Matched);
+                let found = matched.filter(|(at, _)| is_wanted(had(*at)));
+                found.map(|(at, _)| (had(at), engine.day(side, at))).collect::<Vec<_>>()
+            })
+        });
+        let with_a_code = self.outcome.groups.iter().filter(|group| group.key.sort() == Sort::Code);
+        let by_text = with_a_code.flat_map(|Group { key, members, .. }| {
+            let others = each(members).filter(|(side, at)| self.key(*side, *at) != *key);
+            others.map(|(side, at)| ((*key, self.amount(side, at)), self.day(side, at)))
+        });
+        let in_earlier_runs = (self.task.earlier.iter())
+            .map(|settled| ((settled.key, settled.amount_minor), self.days.number(settled.on)));
+        for (had, day) in by_reference
+            .flatten()
+            .chain(by_text.chain(in_earlier_runs).filter(|(had, _)| is_wanted(*had)))
+        {
+            days.entry(had).or_default().push(day);
+        }
+        days.values_mut().for_each(|days| days.sort_unstable());
+        days
+    }
+
+    /// `whole` has all the items, if this has only its remainder.
+    pub(super) fn finish(mut self, whole: Option<&Engine<'_>>) -> Outcome {
         let links = self.take_links();
         let mut namesakes = HashMap::default();
         for (bond, members) in links.of_both_sides(&self, &[State::Open, State::Tied], false) {
@@ -135,28 +171,7 @@ impl Engine<'_> {
         }
         self.links = Some(links);
         self.drop_matched();
-        let mut matched_days: HashMap<_, Vec<i32>> = HashMap::default();
-        for group in self.outcome.groups.iter().filter(|group| group.key.sort() == Sort::Code) {
-            for (side, at) in
-                each(&group.members).filter(|(side, at)| self.key(*side, *at) != group.key)
-            {
-                matched_days
-                    .entry((group.key, self.amount(side, at)))
-                    .or_default()
-                    .push(self.day(side, at));
-            }
-        }
-        let keys_of = |side: usize| {
-            self.unmatched[side]
-                .iter()
-                .flat_map(|at| self.keys(side, *at).map(|key| (key, self.amount(side, *at))))
-                .collect::<Vec<_>>()
-        };
-        let mut wanted = [keys_of(0), keys_of(1)].concat();
-        wanted.sort_unstable();
-        self.matched_days(&wanted)
-            .for_each(|(had, day)| matched_days.entry(had).or_default().push(day));
-        matched_days.values_mut().for_each(|days| days.sort_unstable());
+        let matched_days = self.matched_days(whole);
         let entries = [0, 1].map(|side| {
             let unmatched = self.unmatched[side].clone();
             let entry = |at: u32| Entry {
@@ -199,11 +214,7 @@ impl Engine<'_> {
         let matched = self.task.rows[0].len() - entries[0].len();
 
         let mut outcome = self.outcome;
-        outcome
-            .groups
-            .iter_mut()
-            .for_each(|group| group.members.iter_mut().for_each(|side| side.sort_unstable()));
-        outcome.groups.sort_unstable_by_key(|group| group.members[0][0]);
+        outcome.put_in_order();
         outcome.signs_look_reversed =
             mirrored > matched && 2 * mirrored > entries[0].len().min(entries[1].len());
         let [mut left, right] = open;

@@ -1,13 +1,14 @@
-//! Which open items share an identifier, and the matches that each identifier proposes.
+//! Which open items share an identifier.
 
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::by_identifier::each;
-use super::copies::{Bond, Pairing, SERIES_REACH};
-use super::keys::{self, Key, Piece, Scanner, Sort};
-use super::{Engine, Members, Pass, State, on_both_sides};
+use super::copies::Bond;
+use super::keys::{self, Key, Sieve, Sort};
+use super::scanner::{Piece, Scanner};
+use super::{Engine, Members, State, on_both_sides};
 use crate::text::Text;
 
 /// How an item has an identifier, from the most to the least telling.
@@ -39,31 +40,35 @@ pub(super) struct Links {
     /// For each side's items without a code of their own, the references that their texts seem to hold.
     pub in_text: [HashMap<u32, Mentions>; 2],
     /// How the identifiers that patterns found are spelled.
-    spelled: HashMap<Key, Text>,
+    pub spelled: HashMap<Key, Text>,
 }
 
-#[derive(Default)]
-pub(super) struct Proposals {
-    pub matches: Vec<(Members, Bond)>,
-    pub ties: Vec<Members>,
-}
+struct Offered(Sieve, HashSet<Key>);
 
-impl Proposals {
-    fn add(&mut self, Pairing { pairs, ties }: Pairing, bond: Bond) {
-        self.matches.extend(
-            pairs.into_iter().map(|(left, right)| ([smallvec![left], smallvec![right]], bond)),
-        );
-        self.ties.extend(ties.into_iter().filter(|_| bond.is_strong));
+impl Offered {
+    fn of(keys: impl Iterator<Item = Key> + Clone) -> Self {
+        let count = keys.clone().count();
+        let mut all = HashSet::with_capacity_and_hasher(count, Default::default());
+        all.extend(keys.clone());
+        Self(Sieve::of(keys, count), all)
+    }
+
+    #[inline]
+    fn has(&self, key: Key) -> bool {
+        self.0.may_have(key) && self.1.contains(&key)
     }
 }
 
 impl Links {
     pub fn in_texts(engine: &Engine<'_>) -> Self {
-        let (items, unmatched) = (engine.task.items, &engine.unmatched);
+        let (items, unmatched) = (engine.items, &engine.unmatched);
         // What each side offers to be found: each key, and whether it is a whole reference.
         let offers = on_both_sides(unmatched[0].len(), |side| {
-            let (mut scanner, mut links, mut lengths) =
-                (Scanner::default(), Vec::new(), items[side].texts().key_lengths);
+            let (mut scanner, mut links, mut lengths) = (
+                Scanner::default(),
+                Vec::with_capacity(4 * unmatched[side].len()),
+                items[side].texts().key_lengths,
+            );
             for &at in &unmatched[side] {
                 let (item, key) = (engine.item(side, at), engine.key(side, at));
                 links.extend((key != Key::NONE).then_some(Link {
@@ -83,30 +88,34 @@ impl Links {
             }
             (links, lengths)
         });
-        let mut offered: HashMap<Key, bool> = HashMap::with_capacity_and_hasher(
-            offers[0].0.len() + offers[1].0.len(),
-            Default::default(),
-        );
-        for link in offers.iter().flat_map(|(links, _)| links) {
-            *offered.entry(link.key).or_default() |= link.role == Role::Reference;
-        }
+        let [references, others] = on_both_sides(unmatched[0].len(), |half| {
+            let links = offers.iter().flat_map(|(links, _)| links);
+            let keys = links.filter(|link| (link.role == Role::Reference) == (half == 0));
+            Offered::of(keys.map(|link| link.key))
+        });
 
         let [(left, left_in_text), (right, right_in_text)] =
             on_both_sides(unmatched[0].len(), |side| {
                 let (mut scanner, mut pieces, mut of_known_forms) =
                     (Scanner::default(), Vec::new(), Vec::new());
-                let (mut links, mut in_text) =
-                    (offers[side].0.clone(), HashMap::<_, SmallVec<_>>::default());
+                let (mut links, mut in_text) = (Vec::new(), HashMap::<_, SmallVec<_>>::default());
+                let mut later_offers = &offers[side].0[..];
                 let shapes = &items[1 - side].texts().shapes;
                 for &at in &unmatched[side] {
                     let (item, own) = (engine.item(side, at), engine.key(side, at));
                     scanner.read(&[item.reference, item.description]);
                     pieces.clear();
                     of_known_forms.clear();
+                    let count = later_offers.iter().take_while(|link| link.at == at).count();
+                    let own_offers = later_offers.split_off(..count).unwrap_or_default();
                     scanner.pieces(offers[0].1 | offers[1].1, |piece| {
-                        pieces.extend(
-                            offered.get(&piece.key).map(|is_reference| (piece, *is_reference)),
-                        );
+                        let is_reference = piece.key == own || references.has(piece.key);
+                        if is_reference
+                            || own_offers.iter().any(|link| link.key == piece.key)
+                            || others.has(piece.key)
+                        {
+                            pieces.push((piece, is_reference));
+                        }
                         let is_of_a_known_form =
                             piece.key.sort() == Sort::Code && shapes.contains(&piece.shape);
                         of_known_forms.extend(is_of_a_known_form.then_some(piece.span));
@@ -149,14 +158,17 @@ impl Links {
                             true => Role::Doubtful,
                             false => Role::InText,
                         };
-                        links.push(Link { key: piece.key, side: side as u8, at, role });
+                        let link = Link { key: piece.key, side: side as u8, at, role };
+                        links.extend((!own_offers.contains(&link)).then_some(link));
                     }
                 }
-                links.sort_unstable_by_key(|link| link.key);
-                (links, in_text)
+                (
+                    keys::sorted(offers[side].0.iter().chain(&links).copied(), |link| link.key),
+                    in_text,
+                )
             });
         Self {
-            shared: shared([left, right].concat()),
+            shared: shared([&left, &right]),
             in_text: [left_in_text, right_in_text],
             spelled: HashMap::default(),
         }
@@ -190,11 +202,11 @@ impl Links {
                 }
             }
         }
-        Self { shared: shared(links), spelled, ..Self::default() }
+        Self { shared: shared_among(links), spelled, ..Self::default() }
     }
 
     pub fn absorb(&mut self, other: Self) {
-        self.shared = shared([std::mem::take(&mut self.shared), other.shared].concat());
+        self.shared = shared_among([std::mem::take(&mut self.shared), other.shared].concat());
         self.spelled.extend(other.spelled);
     }
 
@@ -205,13 +217,11 @@ impl Links {
         states: &[State],
         with_all_roles: bool,
     ) -> Vec<(Bond, Members)> {
+        let is_in = |link: &Link| states.contains(&engine.state(link.side.into(), link.at));
         let of_a_key = |links: &[Link]| {
             let (mut members, mut doubtful, mut owners) =
                 (Members::default(), Members::default(), [false; 2]);
-            for link in links
-                .iter()
-                .filter(|link| states.contains(&engine.state(link.side.into(), link.at)))
-            {
+            for link in links.iter().filter(|link| is_in(link)) {
                 let side = usize::from(link.side);
                 match link.role {
                     Role::Doubtful => doubtful[side].push(link.at),
@@ -239,187 +249,11 @@ impl Links {
                 .all(|side| !side.is_empty())
                 .then_some((Bond { key, is_strong }, members))
         };
-        self.shared.chunk_by(|a, b| a.key == b.key).filter_map(of_a_key).collect()
-    }
-
-    /// One to one, with equal amounts.
-    pub fn pairs(&self, engine: &mut Engine<'_>, pass: Pass, proposals: &mut Proposals) {
-        self.pairs_within(engine, pass, |_| 0, proposals);
-    }
-
-    /// One to many and many to one, with equal sums.
-    pub fn groups(&self, engine: &mut Engine<'_>, pass: Pass, proposals: &mut Proposals) {
-        self.groups_within(engine, pass, |_| 0, proposals);
-    }
-
-    pub fn within_tolerance(&self, engine: &mut Engine<'_>, pass: Pass, proposals: &mut Proposals) {
-        let Some(tolerance) = engine.task.matching.tolerance_in(engine.task.currency) else {
-            return;
-        };
-        self.pairs_within(engine, pass, tolerance, proposals);
-        let paired: HashSet<(usize, u32)> =
-            proposals.matches.iter().flat_map(|(members, _)| each(members)).collect();
-        let mut groups = Proposals::default();
-        self.groups_within(engine, pass, tolerance, &mut groups);
-        proposals.matches.extend(
-            groups
-                .matches
-                .into_iter()
-                .filter(|(members, _)| each(members).all(|item| !paired.contains(&item))),
-        );
-    }
-
-    fn pairs_within(
-        &self,
-        engine: &mut Engine<'_>,
-        pass: Pass,
-        tolerance: impl Fn(i128) -> i128,
-        proposals: &mut Proposals,
-    ) {
-        let fits = |left: i64, right: i64| {
-            left.signum() == right.signum()
-                && (i128::from(left) - i128::from(right)).abs() <= tolerance(left.into())
-        };
-        for (bond, members) in self.of_both_sides(engine, &[State::Open], false) {
-            let mut by_amount: SmallVec<[_; 4]> =
-                each(&members).map(|(side, at)| (engine.amount(side, at), side, at)).collect();
-            by_amount.sort_unstable();
-            if members.iter().all(|side| side.len() > 1) {
-                engine.shared.insert(bond.key);
-            }
-            for alike in by_amount.chunk_by(|a, b| fits(a.0, b.0) || fits(b.0, a.0)) {
-                let members: Members = [0, 1].map(|side| {
-                    alike.iter().filter(|item| item.1 == side).map(|item| item.2).collect()
-                });
-                let differ = |side: usize| {
-                    members[side]
-                        .iter()
-                        .any(|at| engine.amount(side, *at) != engine.amount(side, members[side][0]))
-                };
-                let mut pairing = Pairing::default();
-                match differ(0) || differ(1) {
-                    // They are no copies, so a date must not choose among them.
-                    true => engine.pair_if_alone(pass, members, &mut pairing),
-                    false => pairing = engine.pair_copies(pass, bond, members),
-                }
-                pairing.pairs.retain(|(left, right)| {
-                    fits(engine.amount(0, *left), engine.amount(1, *right))
-                });
-                // A number that two texts share says less than two references that differ.
-                pairing.pairs.retain(|(left, right)| {
-                    bond.is_strong || !engine.have_rival_references(*left, *right)
-                });
-                proposals.add(pairing, bond);
-            }
-        }
-    }
-
-    fn groups_within(
-        &self,
-        engine: &mut Engine<'_>,
-        pass: Pass,
-        tolerance: impl Fn(i128) -> i128,
-        proposals: &mut Proposals,
-    ) {
-        let engine = &*engine;
-        let is_whole = |members: &Members, bond: Bond| {
-            let [left, right] = [0, 1].map(|side| {
-                members[side].iter().map(|at| i128::from(engine.amount(side, *at))).sum::<i128>()
-            });
-            let (fewer, more) =
-                (members[0].len().min(members[1].len()), members[0].len().max(members[1].len()));
-            let days = each(members).map(|(side, at)| engine.day(side, at));
-            let span = days.clone().max().unwrap_or(0) - days.min().unwrap_or(0);
-            let recurs =
-                || fewer > 1 || engine.is_a_series(bond.key, engine.amount(0, members[0][0]));
-            let is_near = match bond.is_strong && !pass.is_bound {
-                true => span <= SERIES_REACH.max(2 * pass.window) || !recurs(),
-                false => span <= 2 * pass.window,
-            };
-            // Sums that agree say nothing of who got what.
-            let has_several_parties = |side: usize| {
-                members[side].iter().any(|at| {
-                    engine.item(side, *at).counterparty
-                        != engine.item(side, members[side][0]).counterparty
-                })
-            };
-            let has_rivals = || {
-                members[0].iter().any(|left| {
-                    members[1].iter().any(|right| engine.have_rival_references(*left, *right))
-                })
-            };
-            (fewer == 1
-                || fewer > 1
-                    && bond.is_strong
-                    && !(has_several_parties(0) && has_several_parties(1)))
-                && more > 1
-                && (left - right).abs() <= tolerance(left)
-                && is_near
-                && (bond.is_strong || !has_rivals())
-        };
-        // A surplus copy must not spoil the sum.
-        let without_copies = |members: &Members, side: usize| {
-            let mut members = members.clone();
-            members[side].sort_unstable_by_key(|at| {
-                (
-                    engine.amount(side, *at),
-                    engine.item(side, *at).counterparty,
-                    engine.item(side, *at),
-                )
-            });
-            members[side].dedup_by_key(|at| {
-                (
-                    engine.amount(side, *at),
-                    engine.key(side, *at),
-                    engine.item(side, *at).counterparty,
-                )
-            });
-            members
-        };
-        let whole = |members: &Members, bond| match is_whole(members, bond) {
-            true => Some(members.clone()),
-            false => [1, 0]
-                .into_iter()
-                .filter(|side| members[*side].len() > 1)
-                .map(|side| without_copies(members, side))
-                .find(|members| is_whole(members, bond)),
-        };
-        let mut by_payment = HashMap::<_, (Bond, SmallVec<_>)>::default();
-        for (bond, members) in self.of_both_sides(engine, &[State::Open], true) {
-            if members[0].len() + members[1].len() > 2 {
-                // A token that comes back each month joins each month's items, and not all.
-                let clusters = engine.clusters(members.clone(), pass.window);
-                let of_clusters: Vec<Members> = clusters
-                    .iter()
-                    .filter(|_| clusters.len() > 1)
-                    .filter_map(|cluster| whole(cluster, bond))
-                    .collect();
-                let found = if of_clusters.is_empty() {
-                    whole(&members, bond).into_iter().collect()
-                } else {
-                    of_clusters
-                };
-                proposals.matches.extend(found.into_iter().map(|members| (members, bond)));
-            }
-            for side in (0..2).filter(|side| {
-                bond.is_strong && members[*side].len() == 1 && members[1 - side].len() == 1
-            }) {
-                let other = members[1 - side][0];
-                if engine.key(1 - side, other) == bond.key || self.spelled.contains_key(&bond.key) {
-                    let (first, named) = by_payment
-                        .entry((side, members[side][0]))
-                        .or_insert((bond, SmallVec::new()));
-                    first.key = first.key.min(bond.key);
-                    named.push(other);
-                }
-            }
-        }
-        // One payment that names several invoices.
-        for ((side, at), (bond, named)) in by_payment {
-            let mut members = Members::default();
-            (members[side], members[1 - side]) = (smallvec![at], named);
-            proposals.matches.extend(is_whole(&members, bond).then_some((members, bond)));
-        }
+        self.shared
+            .chunk_by(|a, b| a.key == b.key)
+            .filter(|links| links.iter().any(is_in))
+            .filter_map(of_a_key)
+            .collect()
     }
 
     /// How the identifier that joins a match is spelled.
@@ -481,30 +315,22 @@ fn names_a_neighbour(text: &str, reference: &str) -> bool {
         && numbers().any(|number| number.len() == reference.len() && number[..2] == reference[..2])
 }
 
-/// Keeps each item's most telling link to each identifier that both sides have.
-fn shared(mut links: Vec<Link>) -> Vec<Link> {
-    // Each side's are in order already, which a stable sort makes use of.
-    links.sort_by_key(|link| link.key);
-    let mut shared = Vec::new();
-    for of_a_key in links
-        .chunk_by_mut(|a, b| a.key == b.key)
-        .filter(|links| links.iter().any(|link| link.side != links[0].side))
-    {
-        of_a_key.sort_unstable();
-        shared.extend(of_a_key.chunk_by(|a, b| (a.side, a.at) == (b.side, b.at)).map(
-            |of_an_item| {
-                // A token that stands beside a reference of its own form is also found as a piece.
-                let roles = of_an_item.iter().map(|link| link.role);
-                Link {
-                    role: if of_an_item[0].role == Role::Reference {
-                        Role::Reference
-                    } else {
-                        roles.max().unwrap_or(Role::InText)
-                    },
-                    ..of_an_item[0]
-                }
-            },
-        ));
+fn shared_among(links: Vec<Link>) -> Vec<Link> {
+    let [left, right] = [0, 1].map(|side| {
+        keys::sorted(links.iter().copied().filter(|link| link.side == side), |link| link.key)
+    });
+    shared([&left, &right])
+}
+
+/// Keeps each item's most telling link to each identifier that both sides have. Each side's are sorted.
+fn shared([left, right]: [&[Link]; 2]) -> Vec<Link> {
+    let mut shared = Vec::with_capacity(left.len() + right.len());
+    for sides in keys::in_both([left, right], |link| link.key) {
+        let items = sides.into_iter().flat_map(|links| links.chunk_by(|a, b| a.at == b.at));
+        // A token that stands beside a reference of its own form is also found as a piece.
+        shared.extend(items.map(|links| {
+            links[if links[0].role == Role::Reference { 0 } else { links.len() - 1 }]
+        }));
     }
     shared
 }

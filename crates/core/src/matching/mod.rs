@@ -11,9 +11,10 @@ mod keys;
 mod leftovers;
 mod links;
 mod names;
+mod proposals;
+mod remainder;
 mod rules;
-
-use std::sync::OnceLock;
+mod scanner;
 
 use foldhash::{HashMap, HashSet};
 use jiff::civil::Date;
@@ -26,6 +27,7 @@ pub use self::keys::Key;
 pub use self::leftovers::{Candidate, Class, Obstacle, Open};
 use self::links::Links;
 use self::names::Names;
+use self::remainder::Remainder;
 pub use self::rules::{By, Matching, Rule, pattern};
 use crate::calendar::BusinessDays;
 use crate::money::Currency;
@@ -106,22 +108,14 @@ enum State {
     Matched,
 }
 
-#[derive(Clone, Copy)]
-struct Keyed {
-    key: Key,
-    amount_minor: i64,
-    at: u32,
-}
-
 struct Engine<'a> {
     task: Task<'a>,
-    remainder: &'a OnceLock<[Remainder; 2]>,
+    /// The task's, or what the first rule has left of them.
+    items: [&'a Items; 2],
     days: BusinessDays,
     states: [Vec<State>; 2],
     /// The items that were unmatched when it was last brought up to date.
     unmatched: [Vec<u32>; 2],
-    /// Each side's items that have a reference, by key and amount.
-    keyed: [Vec<Keyed>; 2],
     forbidden: HashSet<(u32, u32)>,
     /// The identifiers that several items of each side have.
     shared: HashSet<Key>,
@@ -132,14 +126,6 @@ struct Engine<'a> {
     /// For each tied item, some of those that it could have matched.
     rivals: HashMap<(usize, u32), SmallVec<[u32; 3]>>,
     outcome: Outcome,
-}
-
-/// A copy of the items that the first rule has left. The other rules visit them in no order, and
-/// side by side they fit in the processor's cache.
-struct Remainder {
-    items: Items,
-    /// For each of the side's items, its place here.
-    places: Vec<u32>,
 }
 
 const NO_PARTNER: u32 = u32::MAX;
@@ -155,32 +141,19 @@ impl Side {
 crate::display_as_serialized!(Side);
 
 pub fn match_items(task: Task<'_>) -> Outcome {
-    let remainder = OnceLock::new();
-    let mut engine = Engine::new(task, &remainder);
-    for (number, rule) in (0..).zip(&task.matching.rules) {
-        let pass = Pass {
-            rule: number,
-            window: rule.window.unwrap_or(task.matching.window).into(),
-            is_bound: rule.window.is_some(),
-        };
-        match rule.by {
-            By::Reference => {
-                engine.by_reference(pass);
-                engine.gather_remainder();
-            }
-            By::ReferenceInText => engine.by_links(pass, Links::pairs),
-            By::Group => engine.by_links(pass, Links::groups),
-            By::Tolerance => engine.by_links(pass, Links::within_tolerance),
-            By::Pattern => {
-                engine.by_pattern(pass, &rule.patterns().expect("its form has been checked"))
-            }
-            By::Counterparty | By::SimilarCounterparty | By::AmountAndDate => {
-                engine.by_likeness(pass, rule.by)
-            }
-            By::SubsetSum => {}
-        }
+    let mut whole = Engine::new(task, task.items, task.rows);
+    let mut rules = (0..).zip(&task.matching.rules).peekable();
+    if let Some(first) = rules.next_if(|(_, rule)| rule.by == By::Reference) {
+        whole.apply(first);
     }
-    engine.finish()
+    let Some(remainder) = Remainder::of(&mut whole) else {
+        rules.for_each(|rule| whole.apply(rule));
+        return whole.finish(None);
+    };
+    let mut rest = remainder.take_over(&mut whole);
+    rules.for_each(|rule| rest.apply(rule));
+    let outcome = rest.finish(Some(&whole));
+    remainder.join(whole.outcome, outcome)
 }
 
 /// One rule at work.
@@ -204,104 +177,77 @@ fn on_both_sides<T: Send>(items: usize, work: impl Fn(usize) -> T + Sync) -> [T;
 }
 
 impl<'a> Engine<'a> {
-    fn new(task: Task<'a>, remainder: &'a OnceLock<[Remainder; 2]>) -> Self {
-        let [(left_states, left_keyed, left_days), (right_states, right_keyed, right_days)] =
-            on_both_sides(task.rows[0].len(), |side| {
-                let (items, rows) = (task.items[side], task.rows[side]);
-                let (mut states, mut keyed, mut days) = (
-                    vec![State::Absent; items.len()],
-                    Vec::with_capacity(rows.len()),
-                    (task.as_of, task.as_of),
-                );
+    fn new(task: Task<'a>, items: [&'a Items; 2], rows: [&[u32]; 2]) -> Self {
+        let [(left_states, left_days), (right_states, right_days)] =
+            on_both_sides(rows[0].len(), |side| {
+                let (items, rows) = (items[side], rows[side]);
+                let (mut states, mut days) =
+                    (vec![State::Absent; items.len()], (task.as_of, task.as_of));
                 for &at in rows {
                     states[at as usize] = State::Open;
                     days = (days.0.min(items.on(at)), days.1.max(items.on(at)));
-                    keyed.extend(
-                        Some(Keyed {
-                            key: items.key(at),
-                            amount_minor: items.amount_minor(at),
-                            at,
-                        })
-                        .filter(|keyed| keyed.key != Key::NONE),
-                    );
                 }
-                keyed.sort_unstable_by_key(|keyed| keyed.key);
-                for sharing in
-                    keyed.chunk_by_mut(|a, b| a.key == b.key).filter(|sharing| sharing.len() > 1)
-                {
-                    sharing.sort_unstable_by_key(|keyed| keyed.amount_minor);
-                }
-                (states, keyed, days)
+                (states, days)
             });
         let all_days = [left_days.0, left_days.1, right_days.0, right_days.1]
             .into_iter()
             .chain(task.earlier.iter().map(|settled| settled.on));
         Self {
             task,
-            remainder,
+            items,
             days: BusinessDays::new(task.matching.calendar.as_ref(), all_days),
             states: [left_states, right_states],
-            unmatched: task.rows.map(Vec::from),
-            keyed: [left_keyed, right_keyed],
+            unmatched: rows.map(Vec::from),
             forbidden: task.forbidden.iter().copied().collect(),
             shared: HashSet::default(),
             series: HashSet::default(),
             names: Names::default(),
             links: None,
             rivals: HashMap::default(),
-            outcome: Outcome {
-                partners: vec![NO_PARTNER; task.items[0].len()],
-                ..Outcome::default()
-            },
+            outcome: Outcome { partners: vec![NO_PARTNER; items[0].len()], ..Outcome::default() },
         }
     }
 
-    fn gather_remainder(&mut self) {
-        self.drop_matched();
-        let of_side = |side: usize| {
-            let (all, mut places) =
-                (self.task.items[side], vec![u32::MAX; self.states[side].len()]);
-            (0..).zip(&self.unmatched[side]).for_each(|(place, at)| places[*at as usize] = place);
-            Remainder {
-                items: self.unmatched[side].iter().map(|at| all.get(*at)).collect(),
-                places,
-            }
+    fn apply(&mut self, (number, rule): (u8, &Rule)) {
+        let pass = Pass {
+            rule: number,
+            window: rule.window.unwrap_or(self.task.matching.window).into(),
+            is_bound: rule.window.is_some(),
         };
-        if self.unmatched[0].len() < self.states[0].len() / 2 {
-            self.remainder.get_or_init(|| on_both_sides(self.unmatched[0].len(), of_side));
+        match rule.by {
+            By::Reference => self.by_reference(pass),
+            By::ReferenceInText => self.by_links(pass, Links::pairs),
+            By::Group => self.by_links(pass, Links::groups),
+            By::Tolerance => self.by_links(pass, Links::within_tolerance),
+            By::Pattern => {
+                self.by_pattern(pass, &rule.patterns().expect("its form has been checked"))
+            }
+            By::Counterparty | By::SimilarCounterparty | By::AmountAndDate => {
+                self.by_likeness(pass, rule.by)
+            }
+            By::SubsetSum => {}
         }
-    }
-
-    #[inline]
-    fn find(&self, side: usize, at: u32) -> (&'a Items, u32) {
-        let copy =
-            self.remainder.get().map(|both| (&both[side].items, both[side].places[at as usize]));
-        copy.filter(|(_, place)| *place != u32::MAX).unwrap_or((self.task.items[side], at))
     }
 
     #[inline]
     fn item(&self, side: usize, at: u32) -> Item<'a> {
-        let (items, at) = self.find(side, at);
-        items.get(at)
+        self.items[side].get(at)
     }
 
     #[inline]
     fn key(&self, side: usize, at: u32) -> Key {
-        let (items, at) = self.find(side, at);
-        items.key(at)
+        self.items[side].key(at)
     }
 
     #[inline]
     fn amount(&self, side: usize, at: u32) -> i64 {
-        let (items, at) = self.find(side, at);
-        items.amount_minor(at)
+        self.items[side].amount_minor(at)
     }
 
     /// The number of its business day.
     #[inline]
     fn day(&self, side: usize, at: u32) -> i32 {
-        let (items, at) = self.find(side, at);
-        self.days.number(items.on(at))
+        self.days.number(self.items[side].on(at))
     }
 
     #[inline]
@@ -355,6 +301,12 @@ impl Match<'_> {
 }
 
 impl Outcome {
+    fn put_in_order(&mut self) {
+        let members = self.groups.iter_mut().flat_map(|group| &mut group.members);
+        members.for_each(|side| side.sort_unstable());
+        self.groups.sort_by_cached_key(|group| group.members[0][0]);
+    }
+
     /// The matches apart from the first rule's plain pairs.
     pub fn groups(&self) -> impl Iterator<Item = Match<'_>> {
         self.groups.iter().map(|Group { rule, members, evidence, .. }| Match {

@@ -105,13 +105,24 @@ impl Keeper for Texts {
     }
 
     #[inline]
-    fn keep(&mut self, row: Row<'_>, _: Fees) -> Result<(), Cause> {
+    fn keep(&mut self, row: Row<'_>, _: Option<&Fees>) -> Result<(), Cause> {
         if self.bytes() > Self::MAX_BYTES {
             return Err(format!(
                 "the file has over {} bytes of text; export a shorter period",
                 Self::MAX_BYTES
             )
             .into());
+        }
+        let column = if row.texts(REFERENCE).len() == 0 { END_TO_END_ID } else { REFERENCE };
+        let width = |column| row.texts(column).len();
+        if width(REFERENCE) + width(END_TO_END_ID) <= 1
+            && width(DESCRIPTION) <= 1
+            && width(BATCH_ID) == 0
+        {
+            let reference =
+                Some(row.text(column)).filter(|text| !text.is_empty() && identifies(text));
+            self.push(reference.unwrap_or_default(), row.text(COUNTERPARTY), row.text(DESCRIPTION));
+            return Ok(());
         }
         let mut references = row
             .texts(REFERENCE)

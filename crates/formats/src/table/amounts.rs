@@ -22,15 +22,24 @@ pub(super) fn currency_of_sign(sign: &str) -> Option<Currency> {
 
 /// Returns the amount, and the currency sign or code that stands beside it, if any.
 /// `has_thousandths` says that `1.234` is an ordinary amount here.
+#[inline(always)]
 pub(super) fn read<'a>(
     cell: &'a str,
     mark: &Convention<DecimalMark>,
     has_thousandths: bool,
 ) -> Result<(Decimal, &'a str), Cause> {
-    if let Some(plain) = plain(cell).filter(|_| mark.settled != Some(DecimalMark::Comma)) {
+    if let Some(cents) = plain_cents(cell).filter(|_| mark.settled != Some(DecimalMark::Comma)) {
         mark.show(DecimalMark::Point);
-        return Ok((plain, ""));
+        return Ok((Decimal::new(cents.into(), 2), ""));
     }
+    read_any(cell, mark, has_thousandths)
+}
+
+fn read_any<'a>(
+    cell: &'a str,
+    mark: &Convention<DecimalMark>,
+    has_thousandths: bool,
+) -> Result<(Decimal, &'a str), Cause> {
     let unreadable = || unreadable(cell);
     // In 12.- and 12,- the dash stands for no cents.
     let cell = cell.strip_suffix(".-").or(cell.strip_suffix(",-")).unwrap_or(cell);
@@ -61,15 +70,17 @@ pub(super) fn read<'a>(
 }
 
 /// The commonest form: `-1234.50`.
-#[inline]
-fn plain(cell: &str) -> Option<Decimal> {
+#[inline(always)]
+pub(super) fn plain_cents(cell: &str) -> Option<i64> {
     let size = cell.strip_prefix('-').unwrap_or(cell);
     let [whole @ .., b'.', tenths, hundredths] = size.as_bytes() else { return None };
-    let mut digits =
-        whole.iter().chain([tenths, hundredths]).map(|byte| i64::from(byte.wrapping_sub(b'0')));
-    let cents = (whole.len() < 16)
-        .then(|| digits.try_fold(0, |cents, digit| (digit < 10).then_some(cents * 10 + digit)))??;
-    Some(Decimal::new(if size.len() < cell.len() { -cents } else { cents }.into(), 2))
+    if whole.len() >= 16 {
+        return None;
+    }
+    let add =
+        |cents: i64, byte: &u8| byte.is_ascii_digit().then(|| cents * 10 + i64::from(byte - b'0'));
+    let cents = add(add(whole.iter().try_fold(0, add)?, tenths)?, hundredths)?;
+    Some(if size.len() < cell.len() { -cents } else { cents })
 }
 
 pub(super) fn unreadable(cell: &str) -> Cause {

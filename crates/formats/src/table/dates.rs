@@ -42,21 +42,22 @@ impl ShortYears {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn read(
     cell: &str,
     order: &Convention<DateOrder>,
     short_years: &ShortYears,
 ) -> Result<Date, Cause> {
-    if let &[a, b, c, d, b'-', e, f, b'-', g, h] = cell.as_bytes() {
-        let [a, b, c, d, e, f, g, h] =
-            [a, b, c, d, e, f, g, h].map(|byte| i16::from(byte.wrapping_sub(b'0')));
-        if [a, b, c, d, e, f, g, h].iter().all(|digit| *digit < 10)
-            && let Ok(date) =
-                Date::new(a * 1000 + b * 100 + c * 10 + d, (e * 10 + f) as i8, (g * 10 + h) as i8)
-        {
-            return Ok(check_date(date)?);
-        }
+    let pair = |tens: u8, ones: u8| {
+        let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+        (tens < 10 && ones < 10).then(|| (tens * 10 + ones) as i8)
+    };
+    if let &[a, b, c, d, b'-', e, f, b'-', g, h] = cell.as_bytes()
+        && let (Some(century @ 19..=29), Some(year), Some(month), Some(day)) =
+            (pair(a, b), pair(c, d), pair(e, f), pair(g, h))
+        && let Ok(date) = Date::new(i16::from(century) * 100 + i16::from(year), month, day)
+    {
+        return Ok(date);
     }
     read_any(cell, order, short_years)
 }

@@ -94,7 +94,7 @@ impl Header {
         let (mut found, mut nearest, mut failure) = (Vec::new(), None::<Self>, None);
         for layout in source.layouts(options)? {
             let (mut rows, is_sheet) = (0, matches!(layout, Layout::Sheet(_)));
-            let scanned = source.scan(&layout, &mut |(line, record)| {
+            let scanned = source.scan(&layout, &mut |line, record| {
                 rows += 1;
                 let header = record
                     .ok()
@@ -147,7 +147,7 @@ impl Header {
 
     fn read(
         (layout, line): (&Layout, u64),
-        record: Record<'_>,
+        record: &Record<'_>,
         shape: &Shape,
         given: &Given<'_>,
         profile: Option<&str>,
@@ -369,7 +369,7 @@ fn needs_no_header(shape: &Shape, given: &Given<'_>) -> bool {
 }
 
 /// Whether a table without a header starts here: with its date, or with a figure where one belongs.
-fn is_a_row(record: Record<'_>, shape: &Shape, given: &Given<'_>) -> bool {
+fn is_a_row(record: &Record<'_>, shape: &Shape, given: &Given<'_>) -> bool {
     let cells = |column: &usize| {
         given[*column]
             .into_iter()

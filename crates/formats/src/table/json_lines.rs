@@ -54,14 +54,17 @@ impl<'a> JsonLines<'a> {
     }
 
     pub(super) fn scan(&self, on_record: &mut OnRecord<'_>) -> Result<(), Malformed> {
-        if on_record((0, Ok(self.header.record()))).is_break() {
+        if self.header.give(0, on_record).is_break() {
             return Ok(());
         }
         let mut cells = Cells::default();
         for_each_line(&self.file, |line, json| {
             let row = self.fill(&mut cells, json);
             cells.within_limits(line)?;
-            Ok(on_record((line, row.map(|()| cells.record()))))
+            Ok(match row {
+                Ok(()) => cells.give(line, on_record),
+                Err(cause) => on_record(line, Err(cause)),
+            })
         })
     }
 

@@ -21,6 +21,7 @@ pub(crate) use self::amounts::fit;
 pub(crate) use self::header::{Header, Preset, Shape, names};
 use self::records::{Cells, Record};
 pub(crate) use self::row::Row;
+use self::row::RowOf;
 use self::source::Layout;
 pub(crate) use self::source::{Opened, Source, TextFile};
 pub(crate) use self::totals::{TotalsRow, is_a_total};
@@ -151,15 +152,16 @@ impl<'a> Table<'a> {
         const MAX_TOTALS_ROWS: usize = 100_000;
         let (mut faults, mut totals) = (Malformed::default(), Vec::new());
         let (mut has_data, mut remark_with_figures) = (false, None);
-        self.source.scan(&self.header.layout, &mut |(line, record)| {
+        self.source.scan(&self.header.layout, &mut |line, record| {
             if line < self.header.first_line {
                 return ControlFlow::Continue(());
             }
             let step = record.and_then(|record| {
-                match self.kind_of(record)? {
+                match if self.is_plainly_data(record) { Kind::Data } else { self.kind_of(record)? }
+                {
                     Kind::Data => {
                         has_data = true;
-                        return on_row(Row::new(self, line, record));
+                        return on_row(&RowOf::new(self, line, record));
                     }
                     Kind::Totals if totals.len() < MAX_TOTALS_ROWS => {
                         totals.push(TotalsRow { line, cells: Cells::of(record) })
@@ -188,7 +190,13 @@ impl<'a> Table<'a> {
     }
 
     #[inline]
-    fn kind_of(&self, record: Record<'_>) -> Result<Kind, Cause> {
+    fn is_plainly_data(&self, record: &Record<'_>) -> bool {
+        let telling = record.cell(self.header.places[self.shape.telling_column][0]);
+        !record.spans_lines && telling.as_bytes().first().is_some_and(u8::is_ascii_digit)
+    }
+
+    #[inline(never)]
+    fn kind_of(&self, record: &Record<'_>) -> Result<Kind, Cause> {
         if record.spans_lines && record.cells().any(|cell| self.has_swallowed_a_row(cell)) {
             return Err("a quote is left open and swallows the rows below; close it".into());
         }

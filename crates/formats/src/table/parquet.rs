@@ -56,7 +56,7 @@ impl Parquet {
         }
         let mut header = Cells::default();
         columns.iter().for_each(|(_, column)| header.push(&column.path().string()));
-        if on_record((0, Ok(header.record()))).is_break() {
+        if header.give(0, on_record).is_break() {
             return Ok(());
         }
         let (mut rows, mut line): (Vec<Cells>, _) =
@@ -75,7 +75,7 @@ impl Parquet {
                 left -= rows.len();
                 for row in rows {
                     line += 1;
-                    if on_record((line, Ok(row.record()))).is_break() {
+                    if row.give(line, on_record).is_break() {
                         return Ok(());
                     }
                 }

@@ -5,10 +5,11 @@ use std::io::BufRead;
 use std::ops::ControlFlow;
 
 use csv_core::ReadRecordResult;
+use smallvec::SmallVec;
+use wide::u8x16;
 
 use super::source::OnRecord;
 use crate::Malformed;
-use crate::fault::Cause;
 use crate::text::{LineCounter, NOT_TEXT};
 
 pub(super) const MAX_ROW_BYTES: usize = 1 << 20;
@@ -19,16 +20,16 @@ pub(super) struct Records<R> {
     separator: u8,
     splitter: csv_core::Reader,
     lines: LineCounter,
+    /// The most cells that a row has had. A wider one is read the slow way.
+    widest: usize,
     text: Vec<u8>,
     ends: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
-    text: &'a str,
-    ends: &'a [usize],
-    /// How many bytes stand between two cells of `text`.
-    gap: usize,
+    /// Without padding.
+    cells: &'a [&'a str],
     /// Which cells the file holds as numbers. Text has none.
     numbers: &'a [bool],
     /// Whether a quote of delimited text runs over a line's end.
@@ -43,19 +44,16 @@ pub(crate) struct Cells {
     numbers: Vec<bool>,
 }
 
-/// A line's number, and its row or why it has none.
-pub(super) type Numbered<'a> = (u64, Result<Record<'a>, Cause>);
-
 impl<R: BufRead> Records<R> {
     pub fn new(input: R, separator: u8) -> Self {
         let splitter = csv_core::ReaderBuilder::new().delimiter(separator).build();
         let (text, ends) = (vec![0; MAX_ROW_BYTES], vec![0; MAX_CELLS]);
-        Self { input, separator, splitter, lines: LineCounter::default(), text, ends }
+        Self { input, separator, splitter, lines: LineCounter::default(), widest: 16, text, ends }
     }
 
     pub fn scan(&mut self, on_record: &mut OnRecord<'_>) -> Result<(), Malformed> {
         while self.scan_plain_lines(on_record)?.is_continue()
-            && self.next()?.is_some_and(|record| on_record(record).is_continue())
+            && self.scan_any_row(on_record)?.is_continue()
         {}
         Ok(())
     }
@@ -70,36 +68,33 @@ impl<R: BufRead> Records<R> {
         let plain = &buffer[..memchr::memchr(b'"', buffer).unwrap_or(buffer.len())];
         let plain = &plain[..memchr::memrchr(b'\n', plain).map_or(0, |last| last + 1)];
         let text = str::from_utf8(plain).unwrap_or_default();
-        let (first_line, mut lines, mut start, mut cells) = (self.lines.line(), 0, 0, 0);
-        for at in memchr::memchr3_iter(self.separator, b'\n', b'\r', text.as_bytes()) {
+        let (first_line, mut lines) = (self.lines.line(), 0);
+        let (mut cells, mut start, mut cell_start) =
+            (vec![""; if text.is_empty() { 0 } else { self.widest }], 0, 0);
+        let (separator, mut count) = (self.separator, 0);
+        for at in places_of([self.separator, b'\n', b'\r'], text.as_bytes()) {
             if at < start {
                 continue;
             }
-            let Some(end) = self.ends.get_mut(cells) else { break };
-            (*end, cells) = (at - start, cells + 1);
-            if plain[at] == self.separator {
+            let Some(cell) = cells.get_mut(count) else { break };
+            *cell = unpadded(&text[cell_start..at]);
+            (cell_start, count) = (at + 1, count + 1);
+            if plain[at] == separator {
                 continue;
             }
-            let record = Record {
-                text: &text[start..at],
-                ends: &self.ends[..cells],
-                gap: 1,
-                numbers: &[],
-                spans_lines: false,
-            };
-            if at > start && on_record((first_line + lines, Ok(record))).is_break() {
+            let record = Record { cells: &cells[..count], numbers: &[], spans_lines: false };
+            if at > start && on_record(first_line + lines, Ok(&record)).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
-            (lines, start, cells) =
-                (lines + 1, at + 1 + usize::from(plain[at..].starts_with(b"\r\n")), 0);
+            cell_start += usize::from(plain[at..].starts_with(b"\r\n"));
+            (lines, start, count) = (lines + 1, cell_start, 0);
         }
         self.lines.pass_whole_lines(lines);
         self.input.consume(start);
         Ok(ControlFlow::Continue(()))
     }
 
-    /// The outer error means that reading cannot go on.
-    fn next(&mut self) -> Result<Option<Numbered<'_>>, Malformed> {
+    fn scan_any_row(&mut self, on_record: &mut OnRecord<'_>) -> Result<ControlFlow<()>, Malformed> {
         self.skip_empty_lines()?;
         let line = self.lines.line();
         let (mut length, mut cells) = (0, 0);
@@ -113,22 +108,20 @@ impl<R: BufRead> Records<R> {
             match result {
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::Record => break,
-                ReadRecordResult::End => return Ok(None),
+                ReadRecordResult::End => return Ok(ControlFlow::Break(())),
                 ReadRecordResult::OutputFull | ReadRecordResult::OutputEndsFull => {
                     return Err(too_long(line, "look for a quote left open"));
                 }
             }
         }
+        self.widest = self.widest.max(2 * cells).min(MAX_CELLS);
         let (bytes, ends) = (&self.text[..length], &self.ends[..cells]);
         let spans_lines = memchr::memchr2(b'\n', b'\r', bytes).is_some();
         let text = str::from_utf8(bytes)
             .ok()
             .filter(|text| ends.iter().all(|end| text.is_char_boundary(*end)));
-        Ok(Some((
-            line,
-            text.map(|text| Record { text, ends, gap: 0, numbers: &[], spans_lines })
-                .ok_or_else(|| NOT_TEXT.into()),
-        )))
+        let Some(text) = text else { return Ok(on_record(line, Err(NOT_TEXT.into()))) };
+        Ok(on_record(line, Ok(&Record { cells: &split(text, ends), numbers: &[], spans_lines })))
     }
 
     fn skip_empty_lines(&mut self) -> std::io::Result<()> {
@@ -144,6 +137,56 @@ impl<R: BufRead> Records<R> {
     }
 }
 
+/// Where any of `wanted`, which are not zero, stands. Cells are short, so a search for each would cost more.
+#[inline]
+fn places_of(wanted: [u8; 3], bytes: &[u8]) -> impl Iterator<Item = usize> {
+    let [a, b, c] = wanted.map(u8x16::splat);
+    let found_in = move |block: &[u8; 64]| {
+        block.as_chunks().0.iter().rev().fold(0, |found, lane| {
+            let lane = u8x16::from_array(*lane);
+            found << 16
+                | u64::from((lane.simd_eq(a) | lane.simd_eq(b) | lane.simd_eq(c)).to_bitmask())
+        })
+    };
+    let (mut next_block, mut found) = (0, 0_u64);
+    std::iter::from_fn(move || {
+        while found == 0 {
+            let rest = bytes.get(next_block..)?;
+            found = match rest.first_chunk() {
+                Some(block) => found_in(block),
+                None => found_in(&std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))),
+            };
+            next_block += 64;
+        }
+        let at = next_block - 64 + found.trailing_zeros() as usize;
+        found &= found - 1;
+        Some(at)
+    })
+}
+
+fn split<'a>(text: &'a str, ends: &[usize]) -> SmallVec<[&'a str; 32]> {
+    let mut start = 0;
+    ends.iter().map(|end| unpadded(&text[std::mem::replace(&mut start, *end)..*end])).collect()
+}
+
+#[inline]
+fn unpadded(raw: &str) -> &str {
+    #[cold]
+    fn trimmed(raw: &str) -> &str {
+        let cell = raw.trim_matches(|letter: char| {
+            letter.is_whitespace() || "\u{feff}\u{1a}".contains(letter)
+        });
+        // Quotes survive splitting after a space, and in ="0123", which keeps a spreadsheet's zeros.
+        let opened =
+            cell.strip_prefix("=\"").or(cell.strip_prefix('"').filter(|_| raw.starts_with(' ')));
+        opened.and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
+    }
+    match raw.as_bytes() {
+        [] | [b'#'..=b'~'] | [b'#'..=b'<' | b'>'..=b'~', .., b'#'..=b'~'] => raw,
+        _ => trimmed(raw),
+    }
+}
+
 pub(super) fn too_long(line: u64, remedy: &str) -> Malformed {
     Malformed::at(
         line,
@@ -152,7 +195,7 @@ pub(super) fn too_long(line: u64, remedy: &str) -> Malformed {
 }
 
 impl Cells {
-    pub(super) fn of(record: Record<'_>) -> Self {
+    pub(super) fn of(record: &Record<'_>) -> Self {
         let mut cells = Self::default();
         for (at, cell) in record.cells().enumerate() {
             cells.text.push_str(cell);
@@ -199,14 +242,16 @@ impl Cells {
         self.numbers.push(is_number);
     }
 
-    pub(super) fn record(&self) -> Record<'_> {
-        Record {
-            text: &self.text,
-            ends: &self.ends,
-            gap: 0,
+    pub(super) fn lend<T>(&self, to: impl FnOnce(Record<'_>) -> T) -> T {
+        to(Record {
+            cells: &split(&self.text, &self.ends),
             numbers: &self.numbers,
             spans_lines: false,
-        }
+        })
+    }
+
+    pub(super) fn give(&self, line: u64, on_record: &mut OnRecord<'_>) -> ControlFlow<()> {
+        self.lend(|record| on_record(line, Ok(&record)))
     }
 
     pub(super) fn within_limits(&self, line: u64) -> Result<(), Malformed> {
@@ -216,37 +261,23 @@ impl Cells {
 }
 
 impl<'a> Record<'a> {
-    pub fn is_number(self, at: usize) -> bool {
+    #[inline]
+    pub fn is_number(&self, at: usize) -> bool {
         self.numbers.get(at) == Some(&true)
     }
 
-    pub fn len(self) -> usize {
-        self.ends.len()
-    }
-
-    /// The cell without padding. One past the end is empty.
     #[inline]
-    pub fn cell(self, at: usize) -> &'a str {
-        let Some(end) = self.ends.get(at) else { return "" };
-        let raw = &self.text[if at == 0 { 0 } else { self.ends[at - 1] + self.gap }..*end];
-        match raw.as_bytes() {
-            [] | [b'#'..=b'<' | b'>'..=b'~', .., b'#'..=b'~'] => raw,
-            _ => Self::unpadded(raw),
-        }
+    pub fn len(&self) -> usize {
+        self.cells.len()
     }
 
-    #[inline(never)]
-    fn unpadded(raw: &str) -> &str {
-        let cell = raw.trim_matches(|letter: char| {
-            letter.is_whitespace() || "\u{feff}\u{1a}".contains(letter)
-        });
-        // Quotes survive splitting after a space, and in ="0123", which keeps a spreadsheet's zeros.
-        let opened =
-            cell.strip_prefix("=\"").or(cell.strip_prefix('"').filter(|_| raw.starts_with(' ')));
-        opened.and_then(|rest| rest.strip_suffix('"')).map_or(cell, str::trim)
+    /// One past the end is empty.
+    #[inline]
+    pub fn cell(&self, at: usize) -> &'a str {
+        self.cells.get(at).copied().unwrap_or_default()
     }
 
-    pub fn cells(self) -> impl Iterator<Item = &'a str> + Clone {
-        (0..self.len()).map(move |at| self.cell(at))
+    pub fn cells(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+        self.cells.iter().copied()
     }
 }

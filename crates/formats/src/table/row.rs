@@ -13,21 +13,23 @@ use crate::fault::Cause;
 
 type Money = (Decimal, Option<Currency>);
 
-#[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
+pub(crate) type Row<'a> = &'a RowOf<'a>;
+
+pub(crate) struct RowOf<'a> {
     pub line: u64,
-    record: Record<'a>,
+    record: &'a Record<'a>,
     header: &'a Header,
     manner: &'a Manner,
 }
 
-impl<'a> Row<'a> {
-    pub(super) fn new(table: &'a Table<'_>, line: u64, record: Record<'a>) -> Self {
+impl<'a> RowOf<'a> {
+    pub(super) fn new(table: &'a Table<'_>, line: u64, record: &'a Record<'a>) -> Self {
         Self { line, record, header: &table.header, manner: &table.manner }
     }
 
     /// Refuses a row whose cells may have slipped under other headers.
-    pub fn whole(self) -> Result<Self, Cause> {
+    #[inline]
+    pub fn whole(&self) -> Result<&Self, Cause> {
         let (header, cells) = (self.header, self.record.len());
         let width = header.cells.len();
         match header.layout {
@@ -47,26 +49,33 @@ impl<'a> Row<'a> {
     }
 
     /// False for a row that may be one cell only because it has another separator.
-    pub fn is_split(self) -> bool {
+    pub fn is_split(&self) -> bool {
         self.record.len() > 1
     }
 
     /// The column's first cell that is filled. Empty if the table has no such column.
-    #[inline]
-    pub fn text(self, column: usize) -> &'a str {
+    #[inline(always)]
+    pub fn text(&self, column: usize) -> &'a str {
         match self.places(column) {
             [] => "",
             [only] => self.cell(*only),
-            _ => self.texts(column).find(|text| !text.is_empty()).unwrap_or_default(),
+            _ => self.first_filled(column),
         }
     }
 
-    pub fn texts(self, column: usize) -> impl Iterator<Item = &'a str> {
-        self.places(column).iter().map(move |place| self.cell(*place))
+    #[inline(never)]
+    fn first_filled(&self, column: usize) -> &'a str {
+        self.texts(column).find(|text| !text.is_empty()).unwrap_or_default()
     }
 
     #[inline]
-    pub fn required(self, column: usize) -> Result<&'a str, Cause> {
+    pub fn texts(&self, column: usize) -> impl ExactSizeIterator<Item = &'a str> + use<'a> {
+        let record = self.record;
+        self.places(column).iter().map(move |place| record.cell(*place))
+    }
+
+    #[inline(always)]
+    pub fn required(&self, column: usize) -> Result<&'a str, Cause> {
         match self.text(column) {
             "" => {
                 let heading = self.places(column).first().map_or("", |at| &self.header.cells[*at]);
@@ -78,22 +87,30 @@ impl<'a> Row<'a> {
 
     /// The cell at a place in the row, whether or not its column is known.
     #[inline]
-    pub fn cell(self, place: usize) -> &'a str {
+    pub fn cell(&self, place: usize) -> &'a str {
         self.record.cell(place)
     }
 
     #[inline]
-    fn places(self, column: usize) -> &'a [usize] {
+    fn places(&self, column: usize) -> &'a [usize] {
         &self.header.places[column]
     }
 
-    pub fn date(self, column: usize) -> Result<Date, Cause> {
+    #[inline(always)]
+    pub fn date(&self, column: usize) -> Result<Date, Cause> {
         dates::read(self.required(column)?, &self.manner.date_order, &self.manner.short_years)
+    }
+
+    /// The hundredths of an amount in the commonest form, `-1234.50`, whatever they are of.
+    #[inline(always)]
+    pub fn plain_cents(&self, column: usize) -> Option<i64> {
+        let [only] = self.places(column) else { return None };
+        amounts::plain_cents(self.cell(*only))
     }
 
     /// The sum of the column's cells. `None` if each is empty or a dash.
     pub fn money_if_any(
-        self,
+        &self,
         column: usize,
         currency_column: usize,
     ) -> Result<Option<Money>, Cause> {
@@ -118,7 +135,13 @@ impl<'a> Row<'a> {
         Ok(sum)
     }
 
-    pub fn money(self, column: usize, currency_column: usize) -> Result<Money, Cause> {
+    #[inline(always)]
+    pub fn money(&self, column: usize, currency_column: usize) -> Result<Money, Cause> {
+        if let [only] = self.places(column)
+            && !matches!(self.cell(*only), "" | "-")
+        {
+            return self.money_at(*only, currency_column);
+        }
         match self.money_if_any(column, currency_column)? {
             Some(money) => Ok(money),
             None => self.required(column).and_then(|dash| Err(amounts::unreadable(dash))),
@@ -126,7 +149,8 @@ impl<'a> Row<'a> {
     }
 
     /// The currency is the header's, else the row's, else the user's, else that of the amount's sign.
-    fn money_at(self, place: usize, currency_column: usize) -> Result<Money, Cause> {
+    #[inline(always)]
+    fn money_at(&self, place: usize, currency_column: usize) -> Result<Money, Cause> {
         let (manner, cell) = (self.manner, self.cell(place));
         let currency = match (
             manner.header_currencies.get(place).copied().flatten(),
@@ -182,11 +206,16 @@ impl<'a> Row<'a> {
         }
     }
 
-    #[inline]
-    fn currency(self, code: &str) -> Result<Currency, Cause> {
-        if let Some(last) = self.manner.last_currency.get().filter(|last| last.code.is(code)) {
-            return Ok(last);
+    #[inline(always)]
+    fn currency(&self, code: &str) -> Result<Currency, Cause> {
+        match self.manner.last_currency.get() {
+            Some(last) if last.code.is(code) => Ok(last),
+            _ => self.other_currency(code),
         }
+    }
+
+    #[cold]
+    fn other_currency(&self, code: &str) -> Result<Currency, Cause> {
         let currency = amounts::currency_of_sign(code)
             .map_or_else(|| code.parse::<CurrencyCode>()?.resolve(&self.manner.units), Ok)?;
         self.manner.last_currency.set(Some(currency));
@@ -194,9 +223,9 @@ impl<'a> Row<'a> {
     }
 
     /// Takes DR after an amount for a minus. A column that marks only some leaves the others in doubt.
-    #[inline]
+    #[inline(always)]
     fn unmarked(
-        self,
+        &self,
         place: usize,
         amount: Decimal,
         sign: &'a str,
@@ -213,7 +242,8 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn rounded(self, amount: Decimal, place: usize, currency: Currency) -> Result<Decimal, Cause> {
+    #[cold]
+    fn rounded(&self, amount: Decimal, place: usize, currency: Currency) -> Result<Decimal, Cause> {
         /// Binary arithmetic leaves dust this far below a minor unit, as in 0.0599999999999454.
         const DUST_DECIMALS: u8 = 6;
         let decimals = currency.decimals();

@@ -9,13 +9,15 @@ use oncebook_core::text::quoted;
 
 use super::json_lines::JsonLines;
 use super::parquet::Parquet;
-use super::records::{Numbered, Records};
+use super::records::{Record, Records};
 use super::workbook::Workbook;
+use crate::fault::Cause;
 use crate::input::{Container, Input, Member};
 use crate::text::{decoded, encoding_of};
 use crate::{Encoding, Malformed, ReadOptions};
 
-pub(super) type OnRecord<'f> = dyn FnMut(Numbered<'_>) -> ControlFlow<()> + 'f;
+/// Takes a line's number, and its row or why it has none.
+pub(super) type OnRecord<'f> = dyn FnMut(u64, Result<&Record<'_>, Cause>) -> ControlFlow<()> + 'f;
 
 /// A file, opened as far as is needed to tell what it holds.
 #[derive(Debug)]

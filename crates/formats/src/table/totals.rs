@@ -5,7 +5,7 @@ use oncebook_core::money::Currency;
 use oncebook_core::reference::plain_words;
 
 use super::records::Cells;
-use super::{Row, Table, dates};
+use super::{RowOf, Table, dates};
 
 const TOTALS: &str =
     "total totals totale totali totaal totaux sum summe summen somme suma soma gesamt gesamtbetrag";
@@ -47,13 +47,15 @@ impl Table<'_> {
         rows: u64,
     ) -> Option<Result<(), (u64, String)>> {
         let figures = totals.iter().filter_map(|totals| {
-            let row = Row::new(self, totals.line, totals.cells.record());
-            // A formula that was never calculated is saved as zero, and some totals count the rows.
-            let (stated, _) = row
-                .money_if_any(column, currency_column)
-                .ok()?
-                .filter(|(stated, _)| !stated.is_zero())?;
-            (row.text(column) != rows.to_string()).then_some((row.line, stated))
+            totals.cells.lend(|record| {
+                let row = RowOf::new(self, totals.line, &record);
+                // A formula that was never calculated is saved as zero, and some totals count the rows.
+                let (stated, _) = row
+                    .money_if_any(column, currency_column)
+                    .ok()?
+                    .filter(|(stated, _)| !stated.is_zero())?;
+                (row.text(column) != rows.to_string()).then_some((row.line, stated))
+            })
         });
         let figures: Vec<(u64, Decimal)> = figures.collect();
         let (line, last) = *figures.last()?;

@@ -50,7 +50,7 @@ impl<'a> Workbook<'a> {
             let place = next.as_ref().map(|(cell, _)| cell.get_position());
             let next_line = place.map(|(row, _)| u64::from(row) + 1);
             if next_line != Some(line) && cells.len() > 0 {
-                if on_record((line, Ok(cells.record()))).is_break() {
+                if cells.give(line, on_record).is_break() {
                     return Ok(());
                 }
                 cells.clear();

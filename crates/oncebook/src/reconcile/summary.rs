@@ -81,6 +81,11 @@ impl Tally {
         self.0[side] = (self.0[side].0 + 1, self.0[side].1 + i128::from(amount_minor));
     }
 
+    pub fn add_all(&mut self, side: usize, amounts: impl Iterator<Item = i64>) {
+        let add = |(count, sum), amount_minor| (count + 1, sum + i128::from(amount_minor));
+        self.0[side] = amounts.fold(self.0[side], add);
+    }
+
     pub fn remove(&mut self, side: usize, amount_minor: i64) {
         self.0[side] = (self.0[side].0 - 1, self.0[side].1 - i128::from(amount_minor));
     }

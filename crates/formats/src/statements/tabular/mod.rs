@@ -128,7 +128,8 @@ impl Keeper for Vec<Line> {
         Self::with_capacity(rows)
     }
 
-    fn keep(&mut self, row: Row<'_>, Fees { gross, fee }: Fees) -> Result<(), Cause> {
+    fn keep(&mut self, row: Row<'_>, fees: Option<&Fees>) -> Result<(), Cause> {
+        let Fees { gross, fee } = fees.copied().unwrap_or_default();
         let details = Details {
             original_reference: first_reference(row.texts(ORIGINAL_REFERENCE)),
             batch_id: first_reference(row.texts(BATCH_ID)),

@@ -22,7 +22,7 @@ pub(crate) trait Keeper {
 
     /// `rows` is a guess.
     fn for_a_file_of(bytes: usize, rows: usize) -> Self;
-    fn keep(&mut self, row: Row<'_>, fees: Fees) -> Result<(), Cause>;
+    fn keep(&mut self, row: Row<'_>, fees: Option<&Fees>) -> Result<(), Cause>;
     /// For a row that moves nothing itself: more text for the last one, or a payment of its batch.
     fn continue_last(&mut self, row: Row<'_>);
     fn forget_last(&mut self);
@@ -73,6 +73,8 @@ pub(super) struct Rows {
     places: BTreeMap<(Text, Currency, Status), u32>,
     /// The last row's account and status as the table spells them, and what that status means.
     spelled: (String, String, Option<Status>),
+    /// The last row's currency cell, if its amount was plain cents and it had no fees.
+    plain_in: Option<Text>,
 }
 
 impl Rows {
@@ -86,8 +88,9 @@ impl Rows {
         row: Row<'_>,
         keeper: &mut K,
     ) -> Result<ControlFlow<()>, Cause> {
-        let has_amount =
-            [AMOUNT, MONEY_OUT, MONEY_IN].iter().any(|column| !row.text(*column).is_empty());
+        let has_amount = !(row.text(AMOUNT).is_empty()
+            && row.text(MONEY_OUT).is_empty()
+            && row.text(MONEY_IN).is_empty());
         let (date, description) = (row.text(DATE), row.text(DESCRIPTION));
         // A word may stand in place of the date, such as "Pending" or "Opening balance".
         let word = date.starts_with(char::is_alphabetic).then_some(date);
@@ -126,6 +129,7 @@ impl Rows {
         })
     }
 
+    #[inline]
     fn status(&mut self, cell: &str) -> Result<Status, Cause> {
         if cell.is_empty() {
             return Ok(Status::Booked);
@@ -139,6 +143,7 @@ impl Rows {
         })
     }
 
+    #[inline(always)]
     fn add(
         &mut self,
         table: &Table<'_>,
@@ -147,6 +152,49 @@ impl Rows {
         keeper: &mut impl Keeper,
     ) -> Result<(), Cause> {
         let booked_on = row.date(DATE)?;
+        let (amount_minor, is_debit, statement) = match self.like_the_last(row, status) {
+            Some((cents, statement)) => {
+                keeper.keep(row, None)?;
+                (cents, false, statement)
+            }
+            None => self.read_money(table, row, status, keeper)?,
+        };
+        let file_line = row.line.try_into().map_err(|_| "the file has too many lines; split it")?;
+        if table.has(BALANCE) {
+            // A balance is only a check, so one that cannot be read stops nothing.
+            let balance = row.money_if_any(BALANCE, CURRENCY).ok().flatten();
+            let currency = self.statements[statement as usize].currency;
+            self.balances.push(balance.and_then(|(balance, _)| currency.to_minor(balance).ok()));
+        }
+        if !self.flag_places.is_empty() {
+            self.flags.push(Flags::of(row, &self.flag_places));
+        }
+        self.figures.push(Figure { amount_minor, file_line, booked_on, statement, is_debit });
+        Ok(())
+    }
+
+    /// The cents and the statement of a row that differs from the last in nothing that decides them.
+    #[inline(always)]
+    fn like_the_last(&self, row: Row<'_>, status: Status) -> Option<(i64, u32)> {
+        let is =
+            |cell: &str, known: &str| cell.len() == known.len() && cell.bytes().eq(known.bytes());
+        let statement = self.figures.last()?.statement;
+        let is_alike = is(row.text(CURRENCY), self.plain_in.as_ref()?)
+            && is(row.text(BANK_ACCOUNT), &self.spelled.0)
+            && self.statements[statement as usize].status == status;
+        Some((row.plain_cents(AMOUNT).filter(|_| is_alike)?, statement))
+    }
+
+    /// Its amount, whether that stands in the column for money out, and its statement.
+    #[inline(never)]
+    fn read_money(
+        &mut self,
+        table: &Table<'_>,
+        row: Row<'_>,
+        status: Status,
+        keeper: &mut impl Keeper,
+    ) -> Result<(i64, bool, u32), Cause> {
+        self.plain_in = None;
         let ((mut amount, currency), is_debit) = if table.has(AMOUNT) {
             (row.money(AMOUNT, CURRENCY)?, false)
         } else {
@@ -166,25 +214,20 @@ impl Rows {
                 quoted(&amount.to_string())
             )
         })?;
-        let fees = match table.has(FEE) || table.has(GROSS) || table.has(EXTRA_FEE) {
-            true => self.fees(row, &mut amount, status)?,
-            false => Fees::default(),
-        };
+        let has_fees = table.has(FEE) || table.has(GROSS) || table.has(EXTRA_FEE);
+        let fees = has_fees.then(|| self.fees(row, &mut amount, status)).transpose()?;
         let amount_minor = currency.to_minor(amount)?;
-        let file_line = row.line.try_into().map_err(|_| "the file has too many lines; split it")?;
-        keeper.keep(row, fees)?;
-        if table.has(BALANCE) {
-            // A balance is only a check, so one that cannot be read stops nothing.
-            let balance = row.money_if_any(BALANCE, CURRENCY).ok().flatten();
-            self.balances.push(balance.and_then(|(balance, _)| currency.to_minor(balance).ok()));
+        keeper.keep(row, fees.as_ref())?;
+        // A zero shows too little of how the column is written.
+        if !has_fees && amount_minor != 0 && row.plain_cents(AMOUNT) == Some(amount_minor) {
+            self.plain_in = Some(row.text(CURRENCY).into());
         }
-        if !self.flag_places.is_empty() {
-            self.flags.push(Flags::of(row, &self.flag_places));
-        }
-        let statement =
-            self.statement(table.source.format(), row.text(BANK_ACCOUNT), currency, status);
-        self.figures.push(Figure { amount_minor, file_line, booked_on, statement, is_debit });
-        Ok(())
+        let account = row.text(BANK_ACCOUNT);
+        Ok((
+            amount_minor,
+            is_debit,
+            self.statement(table.source.format(), account, currency, status),
+        ))
     }
 
     /// A fee that comes on top is taken off `amount`.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use jiff::civil::Date;
 use oncebook_core::controls::StatedTotals;
@@ -74,6 +75,9 @@ pub struct Comparison {
     inputs: Vec<std::path::PathBuf>,
     #[serde(skip)]
     items: [Items; 2],
+    /// A copy of the open items, in the order of the outcomes.
+    #[serde(skip)]
+    open: OnceLock<[Items; 2]>,
     #[serde(skip)]
     outcomes: Vec<(Currency, Outcome)>,
     #[serde(skip)]
@@ -221,6 +225,7 @@ fn compare(
         files,
         inputs: Vec::new(),
         items: sides.map(|side| side.items),
+        open: OnceLock::new(),
         outcomes,
         matching,
     })
@@ -251,7 +256,7 @@ fn summarize(Task { items, rows, currency, matching, .. }: Task<'_>, outcome: &O
         (vec![Tally::default(); matching.rules.len().max(1)], BTreeMap::<Class, Tally>::new());
     // The first rule has most items, and is what remains of the total: that spares visiting them.
     for side in [0, 1] {
-        rows[side].iter().for_each(|at| matched[0].add(side, items[side].amount_minor(*at)));
+        matched[0].add_all(side, rows[side].iter().map(|at| items[side].amount_minor(*at)));
     }
     for found in outcome.groups().filter(|found| found.rule > 0) {
         for (side, at) in found.each() {

@@ -47,16 +47,20 @@ impl Comparison {
         let write = || {
             std::fs::create_dir_all(folder)?;
             // Emptying a large file in place makes some file systems write the new one out at once.
+            // While it is open, removing it leaves the freeing of its space for later.
+            let mut earlier = Vec::new();
             for name in ["matches.csv", "open.csv", "result.xlsx"]
                 .map(path)
                 .iter()
                 .filter(|path| path.exists())
             {
+                earlier.push(File::open(name));
                 std::fs::remove_file(name)?;
             }
             std::thread::scope(|threads| {
                 let matches =
                     threads.spawn(|| self.write_matches(File::create(path("matches.csv"))?));
+                drop(earlier);
                 write_csv(File::create(path("open.csv"))?, OPEN_COLUMNS, self.open_rows())?;
                 std::fs::write(path("report.html"), self.page())?;
                 self.write_rules(folder)?;
@@ -125,39 +129,38 @@ impl Comparison {
             .map(|rule| {
                 let mut end = b",".to_vec();
                 push_text(&mut end, &rule.name());
-                end.push(b',');
+                end.extend(b",,\n");
                 end
             })
             .collect();
         let (mut text, mut number, mut result) =
-            ((MATCH_COLUMNS.join(",") + "\n").into_bytes(), 0_u64, Ok(()));
-        let (mut numbers, mut rows, mut end) =
-            (itoa::Buffer::new(), itoa::Buffer::new(), Vec::new());
+            ((MATCH_COLUMNS.join(",") + "\n").into_bytes(), 0, Ok(()));
+        let mut storied = Vec::new();
         for (currency, outcome) in &self.outcomes {
             outcome.for_each_match(|found| {
                 number += 1;
-                end.clone_from(&ends[usize::from(found.rule)]);
-                if found.evidence.is_empty() {
-                    end.push(b',');
-                } else {
-                    push_text(&mut end, found.evidence);
-                    end.push(b',');
-                    end.extend(
-                        Some(self.difference(found))
-                            .filter(|minor| *minor != 0)
-                            .into_iter()
-                            .flat_map(|minor| currency.amount(minor).to_string().into_bytes()),
-                    );
-                }
-                end.push(b'\n');
-                let number = numbers.format(number).as_bytes();
-                for (members, side) in found.members.into_iter().zip([&b",left,"[..], b",right,"]) {
-                    for at in members {
-                        text.extend_from_slice(number);
-                        text.extend_from_slice(side);
-                        text.extend_from_slice(rows.format(at + 1).as_bytes());
-                        text.extend_from_slice(&end);
+                let mut end = &ends[usize::from(found.rule)];
+                if !found.evidence.is_empty() {
+                    storied.clone_from(end);
+                    storied.truncate(end.len() - ",\n".len());
+                    push_text(&mut storied, found.evidence);
+                    storied.push(b',');
+                    let minor = self.difference(found);
+                    if minor != 0 {
+                        storied.extend(currency.amount(minor).to_string().bytes());
                     }
+                    storied.push(b'\n');
+                    end = &storied;
+                }
+                for (side, at) in found.each() {
+                    push_number(&mut text, number);
+                    if side == 0 {
+                        text.extend_from_slice(b",left,")
+                    } else {
+                        text.extend_from_slice(b",right,")
+                    }
+                    push_number(&mut text, at + 1);
+                    text.extend_from_slice(end);
                 }
                 if text.len() > 256 << 10 {
                     result =
@@ -169,10 +172,10 @@ impl Comparison {
         result.and_then(|()| out.write_all(&text))
     }
 
-    pub(super) fn open_items(&self) -> impl Iterator<Item = (Currency, &Open)> {
+    pub(super) fn open_items(&self) -> impl Iterator<Item = (&Currency, &Open)> {
         self.outcomes
             .iter()
-            .flat_map(|(currency, outcome)| outcome.open.iter().map(|open| (*currency, open)))
+            .flat_map(|(currency, outcome)| outcome.open.iter().map(move |open| (currency, open)))
     }
 
     pub(super) fn nearest(open: &Open) -> String {
@@ -180,22 +183,30 @@ impl Comparison {
     }
 
     fn open_rows(&self) -> impl Iterator<Item = [Cell<'_>; 10]> {
-        self.outcomes.iter().flat_map(move |(currency, outcome)| {
-            outcome.open.iter().map(move |open| {
-                let item = self.items[open.side as usize].get(open.at);
-                [
-                    open.side.name().into(),
-                    u64::from(open.at + 1).into(),
-                    open.class.name().into(),
-                    Cell::Date(item.on),
-                    Cell::Number(currency.amount(item.amount_minor)),
-                    currency.code().into(),
-                    item.reference.into(),
-                    item.counterparty.into(),
-                    item.description.into(),
-                    Self::nearest(open).into(),
-                ]
+        let copy = self.open.get_or_init(|| {
+            Side::BOTH.map(|side| {
+                let of_side = self.open_items().filter(|(_, open)| open.side == side);
+                self.items[side as usize]
+                    .select(&of_side.map(|(_, open)| open.at).collect::<Vec<_>>())
             })
+        });
+        let mut taken = [0; 2];
+        self.open_items().map(move |(currency, open)| {
+            let side = open.side as usize;
+            taken[side] += 1;
+            let item = copy[side].get(taken[side] - 1);
+            [
+                open.side.name().into(),
+                u64::from(open.at + 1).into(),
+                open.class.name().into(),
+                Cell::Date(item.on),
+                Cell::Number(currency.amount(item.amount_minor)),
+                currency.code().into(),
+                item.reference.into(),
+                item.counterparty.into(),
+                item.description.into(),
+                Self::nearest(open).into(),
+            ]
         })
     }
 
@@ -261,4 +272,10 @@ impl Comparison {
         )?;
         sheets.into_bytes()
     }
+}
+
+#[inline]
+fn push_number(text: &mut Vec<u8>, number: u32) {
+    let mut digits = itoa::Buffer::new();
+    text.extend(digits.format(number).bytes());
 }

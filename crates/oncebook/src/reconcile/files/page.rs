@@ -109,7 +109,7 @@ impl Comparison {
             .map(|(currency, open)| {
                 (
                     (open.class == Class::Timing, -figures(open).0.abs(), open.side, open.at),
-                    currency,
+                    *currency,
                     open,
                 )
             })
