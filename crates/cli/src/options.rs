@@ -111,54 +111,46 @@ pub struct Reading {
     /// Where a table has what, by header or number, as in date=Posted,amount=4
     #[arg(long, value_name = "NAME=COLUMN,…")]
     columns: Option<Columns>,
-    /// The sheet of a workbook, if several hold a table
-    #[arg(long, value_name = "NAME")]
-    sheet: Option<String>,
     /// The currency of amounts whose row names none
     #[arg(long, value_name = "CODE")]
     currency: Option<CurrencyCode>,
-    /// How to read 03/04/2027, if no other date in the file shows it
-    #[arg(long, value_name = "dmy|mdy|ymd", value_parser = named::<DateOrder>)]
-    date_order: Option<DateOrder>,
-    /// How to read 1,234 and 1.234, if no other amount in the file shows it
-    #[arg(long, value_name = "point|comma", value_parser = named::<DecimalMark>)]
-    decimal_mark: Option<DecimalMark>,
     /// How a statement writes money out, if its debit column has both signs or it is a card's
     #[arg(long, value_name = "positive|negative", value_parser = named::<DebitSign>)]
     debit_sign: Option<DebitSign>,
     /// Round amounts that have more decimals than their currency
     #[arg(long, value_name = "half-up|half-even", value_parser = named::<Rounding>)]
     round: Option<Rounding>,
+    #[command(flatten)]
+    table: TableReading,
+}
+
+/// The options that any table has, whether or not it holds money.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Reading the file")]
+pub struct TableReading {
+    /// The sheet of a workbook, if several hold a table
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// How to read 03/04/2027, if no other date in the file shows it
+    #[arg(long, value_name = "dmy|mdy|ymd", value_parser = named::<DateOrder>)]
+    date_order: Option<DateOrder>,
+    /// How to read 1,234 and 1.234, if no other amount in the file shows it
+    #[arg(long, value_name = "point|comma", value_parser = named::<DecimalMark>)]
+    decimal_mark: Option<DecimalMark>,
     /// The file's encoding, such as windows-1252 [default: detected]
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
 }
 
 impl From<Reading> for ReadOptions {
-    fn from(reading: Reading) -> Self {
-        let Reading {
-            profile,
-            columns,
-            sheet,
-            currency,
-            date_order,
-            decimal_mark,
-            debit_sign,
-            round,
-            encoding,
-        } = reading;
-        Self {
-            profile,
-            columns,
-            sheet,
-            currency,
-            date_order,
-            decimal_mark,
-            debit_sign,
-            round,
-            encoding,
-            ..Self::default()
-        }
+    fn from(Reading { profile, columns, currency, debit_sign, round, table }: Reading) -> Self {
+        Self { profile, columns, currency, debit_sign, round, ..table.into() }
+    }
+}
+
+impl From<TableReading> for ReadOptions {
+    fn from(TableReading { sheet, date_order, decimal_mark, encoding }: TableReading) -> Self {
+        Self { sheet, date_order, decimal_mark, encoding, ..Self::default() }
     }
 }
 

@@ -103,6 +103,16 @@ impl Session<'_> {
         Ok(self.book.query(&self.actor, query)?)
     }
 
+    /// Writes a stored file to standard output.
+    pub fn write_bytes(&self, query: &impl Query<Reply = Vec<u8>>) -> Outcome {
+        if self.global.json {
+            return Err(invalid("a file is not one JSON value; leave out --json"));
+        }
+        let content = self.query(query)?;
+        self.global.show(&(), |out| out.write_all(&content))?;
+        Ok(Status::Clean)
+    }
+
     /// Shows a page, as a table of these fields for people.
     pub fn list<T: Serialize>(
         &self,

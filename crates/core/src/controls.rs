@@ -44,9 +44,9 @@ impl std::str::FromStr for StatedTotals {
                 _ => false,
             };
             if !is_read {
-                let remedy = "name each once, as in count=12,sum=-1234.50,hash=20271";
+                let remedy = "write each once and without separators, as in count=12,sum=-1234.50,hash=20271";
                 return Err(Code::Invalid
-                    .because(format!("{} is no control total; {remedy}", quoted(part))));
+                    .because(format!("{} gives no control totals; {remedy}", quoted(text))));
             }
         }
         Ok(Self(totals))

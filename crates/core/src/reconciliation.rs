@@ -9,6 +9,7 @@ use crate::calendar::Calendar;
 use crate::decimal::{Amount, Decimal};
 use crate::matching::{Matching, Side, pattern};
 use crate::money::CurrencyCode;
+use crate::reading::Columns;
 use crate::refusal::{Code, Refusal};
 use crate::text::{MAX_PROSE_BYTES, check_line, check_name, check_prose};
 use crate::wire::Strict;
@@ -59,7 +60,7 @@ pub enum Compare {
     Populations,
 }
 
-/// Where a side's items come from: one of `account`, `accounts`, `source` and `query`.
+/// Where a side's items come from: one of `account`, `accounts`, `source`, `query` and `dataset`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, remote = "Feed")]
 pub struct Feed {
@@ -80,6 +81,12 @@ pub struct Feed {
     /// What the query runs on. For `hr`, the variable `ONCEBOOK_SQL_HR` holds a path or a URL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database: Option<String>,
+    /// Its latest rows are all items so far. It may be a derived table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dataset: Option<String>,
+    /// Which of a query's or a dataset's columns give what, as in `date=day,amount=total`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Columns>,
     /// A regular expression that an item's reference, counterparty or description must fit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only: Option<String>,
@@ -208,7 +215,7 @@ impl Definition {
                 || right.account.is_some()
                 || self.currency.is_some()
                 || self.compare == Compare::Populations
-                    && self.feeds().iter().all(|feed| feed.query.is_some()),
+                    && self.feeds().iter().all(|feed| feed.is_selected()),
             "it needs a `currency`",
         )?;
 
@@ -284,6 +291,11 @@ impl Feed {
             || self.accounts.as_ref().is_some_and(|parent| name.is_within(parent))
     }
 
+    /// Whether each run reads all of it afresh, as rows that have no ids of their own.
+    pub fn is_selected(&self) -> bool {
+        self.query.is_some() || self.dataset.is_some()
+    }
+
     pub fn is_filtered(&self) -> bool {
         self.only.is_some() || self.except.is_some()
     }
@@ -294,11 +306,17 @@ impl Feed {
             self.accounts.is_some(),
             self.source.is_some(),
             self.query.is_some(),
+            self.dataset.is_some(),
         ];
         require(
             kinds.iter().filter(|is| **is).count() == 1,
-            "`left` and `right` each need one of `account`, `accounts`, `source` and `query`",
+            "`left` and `right` each need one of `account`, `accounts`, `source`, `query` and `dataset`",
         )?;
+        require(
+            self.columns.is_none() || self.is_selected(),
+            "only a `query` or a `dataset` has `columns`",
+        )?;
+        self.dataset.iter().try_for_each(|name| crate::dataset::check_table_name(name))?;
         require(
             self.source.is_some() || self.bank_account.is_none() && !self.gross,
             "only a `source` has `bank_account` and `gross`",

@@ -65,6 +65,10 @@ pub enum Code {
     ReadDifferently,
     /// A reconciliation's query cannot be run, or its result cannot be read.
     SideUnreadable,
+    /// A snapshot lacks too many of its dataset's keys.
+    MassDisappearance,
+    /// A derived table's query cannot be run.
+    QueryFailed,
 }
 
 impl Code {

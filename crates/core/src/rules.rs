@@ -7,8 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::calendar::{Calendar, Days};
+use crate::dataset::{self, Derived, check_table_name};
 use crate::decimal::MAX_DECIMALS;
 use crate::money::{Currency, CurrencyCode};
+use crate::quality::{FEED_FIELDS, Inspector, Quality};
 use crate::reading::ReadOptions;
 use crate::reconciliation::Definition;
 use crate::refusal::{Code, Refusal};
@@ -32,6 +34,10 @@ pub struct Config {
     pub sources: BTreeMap<String, Source>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reconciliations: BTreeMap<String, Definition>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub datasets: BTreeMap<String, dataset::Definition>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub derived: BTreeMap<String, Derived>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,6 +63,9 @@ pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub expected_by: Option<Time>,
+    /// For the files that are imported or posted under its name.
+    #[serde(skip_serializing_if = "Quality::is_empty")]
+    pub quality: Quality,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -101,6 +110,15 @@ impl Config {
         for (name, source) in &self.sources {
             let mut names = source.profile.iter().chain([name]);
             names.try_for_each(|name| check_name("a source's or a profile's name", name))?;
+            source.quality.over(&FEED_FIELDS)?;
+        }
+        let datasets = self.datasets.iter().map(|(name, dataset)| (name, dataset.check_form()));
+        let derived = self.derived.iter().map(|(name, derived)| (name, derived.check_form()));
+        for (name, checked) in datasets.chain(derived) {
+            check_table_name(name)?;
+            checked.map_err(|refusal| {
+                Code::Invalid.because(format!("in the dataset {name}: {refusal}"))
+            })?;
         }
         for (name, definition) in &self.reconciliations {
             check_name("a reconciliation's name", name)?;
@@ -128,6 +146,13 @@ impl Config {
             days: if calendar.days == Days::EveryDay { Days::Weekdays } else { calendar.days },
             ..calendar
         }
+    }
+
+    /// The quality rules of a source, for rows of [`FEED_FIELDS`].
+    pub fn inspector_of(&self, source: &str) -> Result<Inspector, Refusal> {
+        self.sources
+            .get(source)
+            .map_or(Ok(Inspector::default()), |source| source.quality.over(&FEED_FIELDS))
     }
 
     /// Who looks after the deliveries of a source.
@@ -171,6 +196,8 @@ impl Config {
             profiles: beyond(&self.profiles, &other.profiles),
             sources: beyond(&self.sources, &other.sources),
             reconciliations: beyond(&self.reconciliations, &other.reconciliations),
+            datasets: beyond(&self.datasets, &other.datasets),
+            derived: beyond(&self.derived, &other.derived),
         }
     }
 
@@ -191,5 +218,7 @@ impl Config {
         self.profiles.extend(change.profiles);
         self.sources.extend(change.sources);
         self.reconciliations.extend(change.reconciliations);
+        self.datasets.extend(change.datasets);
+        self.derived.extend(change.derived);
     }
 }

@@ -54,3 +54,13 @@ pub fn quoted(text: &str) -> String {
         None => format!("{text:?}"),
     }
 }
+
+/// Checks a reason or a note, which is kept for the record.
+pub fn check_reason(text: &str) -> Result<(), Refusal> {
+    if text.trim().is_empty() {
+        return Err(
+            Code::Invalid.because("a reason or a note cannot be empty; say why, for the record")
+        );
+    }
+    check_prose("a reason or a note", text, MAX_PROSE_BYTES)
+}

@@ -74,12 +74,12 @@ impl EntryFile {
     /// The first pass. It checks the form of every row, and folds the rows into an `S`.
     pub fn check<S: Default>(
         &mut self,
-        mut fold: impl FnMut(&mut S, &NewEntry),
+        mut fold: impl FnMut(&mut S, u64, &NewEntry),
     ) -> Result<S, Malformed> {
         let mut pass = |read: &dyn Fn(&mut OnEntry<'_>) -> Result<(), Malformed>| {
             let mut state = S::default();
-            read(&mut |_, entry| {
-                fold(&mut state, &entry);
+            read(&mut |line, entry| {
+                fold(&mut state, line, &entry);
                 ControlFlow::Continue(())
             })?;
             Ok(state)

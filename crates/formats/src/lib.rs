@@ -4,8 +4,10 @@
 //! never guesses at a figure, never skips a line that could hold one, and never panics on input.
 
 pub mod entries;
+pub mod export;
 mod fault;
 mod input;
+pub mod observations;
 pub mod spreadsheet;
 pub mod statements;
 mod table;

@@ -44,3 +44,8 @@ impl Error {
 pub(crate) fn damaged(what: impl std::fmt::Display) -> oncebook_store::Error {
     oncebook_store::Error::Damaged(what.to_string())
 }
+
+/// A temporary file has failed.
+pub(crate) fn no_room(error: std::io::Error) -> oncebook_store::Error {
+    oncebook_store::Error::Failed(format!("a temporary file cannot be used: {error}"))
+}

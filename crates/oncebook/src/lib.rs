@@ -44,6 +44,8 @@ mod ledger;
 
 mod imports;
 
+mod datasets;
+
 mod reconcile;
 
 mod monitors;
@@ -54,11 +56,16 @@ pub use oncebook_core::account::{AccountName, AccountStatus, AccountType};
 pub use oncebook_core::calendar::{Calendar, Days};
 pub use oncebook_core::compose::{Exchange, ExchangeRate, Part, Split};
 pub use oncebook_core::controls::{ControlTotals, StatedTotals};
+pub use oncebook_core::dataset::{
+    Column, Condition, Definition as DatasetDefinition, Derived, Kind as ColumnType, Mapping,
+    Names, TotalRows, Types, When,
+};
 pub use oncebook_core::decimal::{Amount, Decimal, Rounding};
 pub use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
 pub use oncebook_core::lifecycle::Lifecycle;
 pub use oncebook_core::matching::{By, Class, Matching, Rule, Side};
 pub use oncebook_core::money::{Currency, CurrencyCode};
+pub use oncebook_core::quality::{Demand, Quality};
 pub use oncebook_core::reconciliation::{
     Booking, Compare, Definition, Direction, Feed, Level, Outstanding, Service, Start,
 };
@@ -69,6 +76,7 @@ pub use oncebook_core::statement::{
 };
 pub use oncebook_core::template::{Template, TemplatePosting};
 pub use oncebook_core::wire::{parse_date, parse_instant};
+pub use oncebook_formats::export::RowFormat;
 pub use oncebook_formats::statements::PaymentStatuses;
 pub use oncebook_formats::{
     Columns, DateOrder, DebitSign, DecimalMark, Encoding, Fault, Malformed, ReadOptions, read_text,
@@ -79,7 +87,10 @@ pub use crate::access::{
     CreateToken, IssuedToken, ListTokens, RevokeToken, RotateToken, Secret, SecretHash, Token,
     TokenTerms,
 };
-pub use crate::app::{ApproveProposal, Book, GetOutcomes, Outcome, Outcomes, Propose, WorkReport};
+pub use crate::app::{
+    ApproveProposal, Book, GetOutcomes, Outcome, Outcomes, Propose, TestBench, Trial, WorkReport,
+    check_idempotent,
+};
 pub use crate::approvals::{
     GetProposal, ListProposals, PROPOSAL_LIFECYCLE, Proposal, ProposalState, RejectProposal,
 };
@@ -93,6 +104,12 @@ pub use crate::breaks::{
     AssignBreaks, Break, BreakDetail, BreakEvent, BreakState, CarryBreaks, GetBreak, ListBreaks,
     NoteBreaks,
 };
+pub use crate::datasets::{
+    DataFile, DatasetDetail, DatasetSummary, Derive, DerivedInput, DerivedTable, EDITION_LIFECYCLE,
+    EditionDetail, EditionSummary, GetDataset, GetEdition, GetEditionContent, ListDatasets,
+    ListEditions, Load, LoadReport, QueryDataset, ReleaseEdition, ReparseDataset, RowCounts,
+    WithdrawEdition,
+};
 pub use crate::error::{Error, Result};
 pub use crate::imports::{
     BankLine, Controls, GetImport, GetImportContent, IMPORT_LIFECYCLE, Import, ImportDetail,
@@ -104,9 +121,9 @@ pub use crate::ledger::{
     ACCOUNT_LIFECYCLE, Account, Batch, CaptureHold, CloseAccount, ClosePeriod, Details, Entry,
     EntryDetail, Export, ExportFormat, FreezeAccount, GetAccount, GetEntry, GetHold, GetReport,
     GetStatement, HOLD_LIFECYCLE, Hold, HoldState, HoldTerms, ListAccounts, ListEntries, ListHolds,
-    ListPeriods, MAX_BATCH_ENTRIES, OpenAccount, OpenBalances, Period, PlaceHold, PostEntry,
-    PostOptions, PostReport, Posting, RefusedRow, Report, ReportKind, ReportRow, ReportTotal,
-    ReverseEntry, SetLimits, Statement, StatementLine, UnfreezeAccount, VoidHold,
+    ListPeriods, MAX_BATCH_ENTRIES, OpenAccount, OpenBalances, Origin, Period, PlaceHold,
+    PostEntry, PostOptions, PostReport, Posting, RefusedRow, Report, ReportKind, ReportRow,
+    ReportTotal, ReverseEntry, SetLimits, Statement, StatementLine, UnfreezeAccount, VoidHold,
 };
 pub use crate::monitors::{Verification, Verify};
 pub use crate::reconcile::{

@@ -5,6 +5,7 @@
 
 mod api;
 mod docs;
+mod downloads;
 mod entries;
 mod files;
 mod gate;

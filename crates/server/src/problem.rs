@@ -77,12 +77,12 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
             Error::Refused(refusal) => refusal.into(),
-            Error::Malformed { malformed, .. } => Self {
+            Error::Malformed { file, malformed } => Self {
                 faults: malformed.faults,
                 ..Self::new(
                     StatusCode::BAD_REQUEST,
                     "malformed",
-                    "the file cannot be read; nothing was written",
+                    &format!("{file:?} cannot be read; nothing was written"),
                 )
             },
             Error::Store(damaged @ StoreError::Damaged(_)) => Self::internal(damaged),

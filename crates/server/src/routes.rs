@@ -5,7 +5,7 @@ use oncebook::*;
 
 use crate::api::Api;
 use crate::gate::Lane::{LongRead, LongWrite, Read, Write};
-use crate::{entries, files};
+use crate::{downloads, entries, files};
 
 const CREATED: StatusCode = StatusCode::CREATED;
 const OK: StatusCode = StatusCode::OK;
@@ -38,7 +38,7 @@ pub fn api() -> Api {
     api.command::<ClosePeriod>("/v1/periods", CREATED, LongWrite);
     api.query::<ListPeriods>("/v1/periods", Read);
     api.query::<GetReport>("/v1/reports/{kind}", LongRead);
-    files::add_export(&mut api, "/v1/export");
+    downloads::add_export(&mut api, "/v1/export");
 
     api.command::<Propose>("/v1/proposals", CREATED, Write);
     api.query::<ListProposals>("/v1/proposals", Read);
@@ -46,14 +46,29 @@ pub fn api() -> Api {
     api.command::<ApproveProposal>("/v1/proposals/{id}/approve", OK, Write);
     api.command::<RejectProposal>("/v1/proposals/{id}/reject", OK, Write);
 
-    files::add_import(&mut api, "/v1/imports");
+    files::add_import(&mut api, "/v1/imports", |import, content| {
+        Ok(ImportStatement { content, ..import })
+    });
     files::add_examination::<InspectFile>(&mut api, "/v1/inspection", |query| &mut query.content);
     api.query::<ListImports>("/v1/imports", Read);
     api.query::<GetImport>("/v1/imports/{id}", Read);
-    files::add_import_content(&mut api, "/v1/imports/{id}/content");
+    downloads::add_content::<GetImportContent>(&mut api, "/v1/imports/{id}/content");
     api.command::<WithdrawImport>("/v1/imports/{id}/withdraw", OK, LongWrite);
     api.command::<Reparse>("/v1/reparses", OK, LongWrite);
     api.query::<ListLines>("/v1/lines", Read);
+
+    files::add_import(&mut api, "/v1/datasets/{dataset}/loads", |load, content| {
+        Ok(Load { file: Some(DataFile::of_bytes(&content)?), ..load })
+    });
+    api.query::<ListDatasets>("/v1/datasets", LongRead);
+    api.query::<GetDataset>("/v1/datasets/{name}", Read);
+    downloads::add_rows(&mut api, "/v1/datasets/{name}/rows");
+    api.query::<ListEditions>("/v1/datasets/{name}/editions", Read);
+    api.command::<ReparseDataset>("/v1/datasets/{dataset}/reparse", OK, LongWrite);
+    api.command::<Derive>("/v1/datasets/{name}/derive", OK, LongWrite);
+    api.query::<GetEdition>("/v1/editions/{id}", Read);
+    downloads::add_content::<GetEditionContent>(&mut api, "/v1/editions/{id}/content");
+    api.command::<WithdrawEdition>("/v1/editions/{id}/withdraw", OK, LongWrite);
 
     api.command::<Reconcile>("/v1/reconciliations", OK, LongWrite);
     api.query::<ListReconciliations>("/v1/reconciliations", LongRead);
@@ -63,7 +78,7 @@ pub fn api() -> Api {
     api.command::<Unmatch>("/v1/matches/{id}/undo", OK, LongWrite);
     api.query::<GetReconciliationStatement>("/v1/reconciliation-statement", LongRead);
     files::add_comparison(&mut api, "/v1/comparison");
-    files::add_evidence(&mut api, "/v1/evidence");
+    downloads::add_evidence(&mut api, "/v1/evidence");
     files::add_examination::<VerifyEvidence>(&mut api, "/v1/evidence/verdict", |query| {
         &mut query.content
     });

@@ -6,7 +6,8 @@ use crate::{Access, Connection, Error, Location, Result, Transaction, sqlite, va
 /// One step in the stored format. The first in a list is format 1. A released one never changes.
 ///
 /// Scripts use the types `{key}` (an integer primary key), `{int}`, `{text}`, `{bytes}`, `{date}`
-/// and `{instant}`, and end each table with `{strict}`.
+/// and `{instant}`, and end each table with `{strict}`, or with `{clustered}` to store it in the
+/// order of its primary key.
 #[derive(Debug)]
 pub struct Migration {
     pub scripts: &'static [&'static str],
@@ -84,7 +85,8 @@ fn format(sql: &mut Transaction<'_>, location: &Location) -> Result<i64> {
 }
 
 /// Puts a database's own names in place of the portable ones.
-pub(crate) fn spell_types(script: &str, names: [&str; 7]) -> String {
-    let portable = ["{key}", "{int}", "{text}", "{bytes}", "{date}", "{instant}", "{strict}"];
+pub(crate) fn spell_types(script: &str, names: [&str; 8]) -> String {
+    let portable =
+        ["{key}", "{int}", "{text}", "{bytes}", "{date}", "{instant}", "{strict}", "{clustered}"];
     portable.iter().zip(names).fold(script.into(), |script, (from, to)| script.replace(from, to))
 }

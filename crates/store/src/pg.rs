@@ -16,7 +16,7 @@ use crate::migration::spell_types;
 use crate::tls::Tls;
 use crate::transaction::{Dialect, LOCK_WAIT, OnRow};
 use crate::value::Source;
-use crate::{Access, Error, Result, Row, Rows, Type, Value};
+use crate::{Access, Cast, Error, Result, Row, Rows, Type, Value};
 
 /// A writer that is silent for this long is taken to be frozen, and loses the lock.
 const FROZEN_AFTER: Duration = Duration::from_secs(10);
@@ -256,8 +256,27 @@ impl Dialect for Postgres {
             "date",
             "timestamptz",
             "",
+            "",
         ];
         Ok(self.client.batch_execute(&spell_types(script, names))?)
+    }
+
+    fn element(&self, array: &str, at: usize) -> String {
+        format!("CAST({array} AS json) ->> {at}")
+    }
+
+    fn type_for(&self, cast: Cast) -> &'static str {
+        match cast {
+            Cast::Text => "text",
+            Cast::Number => "numeric",
+            Cast::Date => "date",
+            Cast::Instant => "timestamptz",
+            Cast::LocalTime => "timestamp",
+        }
+    }
+
+    fn redefine_view(&mut self, name: &str, definition: &str) -> Result<()> {
+        Ok(self.client.batch_execute(&format!("DROP VIEW IF EXISTS {name}; {definition}"))?)
     }
 
     fn make_append_only(&mut self, table: &str) -> Result<()> {

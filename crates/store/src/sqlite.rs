@@ -11,7 +11,7 @@ use rusqlite::{ErrorCode, OpenFlags, Statement};
 use crate::migration::spell_types;
 use crate::transaction::{Dialect, LOCK_WAIT, OnRow};
 use crate::value::{Source, unexpected};
-use crate::{Access, Error, Result, Row, Rows, Type, Value};
+use crate::{Access, Cast, Error, Result, Row, Rows, Type, Value};
 
 /// SQLite's lock has no queue: a waiter polls, and gets in only if it finds the lock free. So a
 /// writer that has kept the lock for a whole turn steps aside for longer than a waiter sleeps.
@@ -202,8 +202,29 @@ impl Dialect for Sqlite {
     }
 
     fn define(&mut self, script: &str) -> Result<()> {
-        let names = ["INTEGER PRIMARY KEY", "INTEGER", "TEXT", "BLOB", "TEXT", "INTEGER", "STRICT"];
+        let names = [
+            "INTEGER PRIMARY KEY",
+            "INTEGER",
+            "TEXT",
+            "BLOB",
+            "TEXT",
+            "INTEGER",
+            "STRICT",
+            "STRICT, WITHOUT ROWID",
+        ];
         Ok(self.link.execute_batch(&spell_types(script, names))?)
+    }
+
+    fn element(&self, array: &str, at: usize) -> String {
+        format!("json_extract({array}, '$[{at}]')")
+    }
+
+    fn type_for(&self, cast: Cast) -> &'static str {
+        if cast == Cast::Number { "NUMERIC" } else { "TEXT" }
+    }
+
+    fn redefine_view(&mut self, name: &str, definition: &str) -> Result<()> {
+        Ok(self.link.execute_batch(&format!("DROP VIEW IF EXISTS {name}; {definition}"))?)
     }
 
     fn make_append_only(&mut self, table: &str) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::location::Place;
-use crate::{Error, Location, Result, Row, Rows, Value, pg, sqlite};
+use crate::{Cast, Error, Location, Result, Row, Rows, Value, pg, sqlite};
 
 /// How long a writer waits for the book's lock before it gives up.
 pub(crate) const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -44,6 +44,11 @@ pub(crate) trait Dialect: Send {
     fn lock_definitions(&mut self) -> Result<()>;
     /// Runs statements in which types have their portable names.
     fn define(&mut self, script: &str) -> Result<()>;
+    /// The text at a place of a JSON array of texts.
+    fn element(&self, array: &str, at: usize) -> String;
+    fn type_for(&self, cast: Cast) -> &'static str;
+    /// `name` is quoted, and `definition` is run as it is.
+    fn redefine_view(&mut self, name: &str, definition: &str) -> Result<()>;
     fn make_append_only(&mut self, table: &str) -> Result<()>;
     fn is_append_only(&mut self, table: &str) -> Result<bool>;
     /// A query for the names of the tables.

@@ -1,5 +1,3 @@
-use std::io::Write;
-
 use clap::{Args, Subcommand};
 use oncebook::{
     Command, GetImport, GetImportContent, ImportState, LineChanges, ListImports, ListLines,
@@ -132,10 +130,7 @@ impl Imports {
                 let fields = [&fields[..], if all { &further } else { &[] }].concat();
                 global.session()?.list(&ListLines { source, import, all, after, limit }, &fields)
             }
-            Self::Content { id } => {
-                std::io::stdout().write_all(&global.session()?.query(&GetImportContent { id })?)?;
-                Ok(Status::Clean)
-            }
+            Self::Content { id } => global.session()?.write_bytes(&GetImportContent { id }),
             Self::Release { step: Step { id, reason, once }, keep_stored } => {
                 amend(global, &once, ReleaseImport { id, reason, keep_stored })
             }
@@ -152,8 +147,17 @@ impl Imports {
     after_help = "Example: oncebook reparse --source bank --import 3fa9c01b7e-12 --date-order mdy"
 )]
 pub struct Reparse {
+    /// A bank feed
+    #[arg(
+        long,
+        value_name = "NAME",
+        required_unless_present = "dataset",
+        conflicts_with = "dataset"
+    )]
+    source: Option<String>,
+    /// A dataset, whose mapping may have changed
     #[arg(long, value_name = "NAME")]
-    source: String,
+    dataset: Option<String>,
     /// Only this one of its imports
     #[arg(long, value_name = "ID")]
     import: Option<String>,
@@ -165,8 +169,21 @@ pub struct Reparse {
 
 impl Reparse {
     pub fn run(self, global: &Global) -> Outcome {
-        let Self { source, import, once, reading } = self;
-        amend(global, &once, oncebook::Reparse { source, import, options: reading.into() })
+        let Self { source, dataset, import, once, reading } = self;
+        let Some(dataset) = dataset else {
+            let source = source.unwrap_or_default();
+            return amend(
+                global,
+                &once,
+                oncebook::Reparse { source, import, options: reading.into() },
+            );
+        };
+        let counts = global.session()?.execute(
+            &once,
+            &oncebook::ReparseDataset { dataset, import, options: reading.into() },
+        )?;
+        global.show(&counts, |out| super::load::say_counts(out, counts))?;
+        Ok(Status::Clean)
     }
 }
 

@@ -3,6 +3,8 @@
 mod account;
 mod balance;
 mod breaks;
+mod check_idempotent;
+mod dataset;
 mod demo;
 mod entry;
 mod evidence;
@@ -11,9 +13,11 @@ mod import;
 mod imports;
 mod init;
 mod inspect;
+mod load;
 mod period;
 mod post;
 mod proposal;
+mod query;
 mod reconcile;
 mod reconciliation;
 mod report;
@@ -60,6 +64,10 @@ commands! {
     Import(import::Import),
     #[command(subcommand)] Imports(imports::Imports),
     Reparse(imports::Reparse),
+    Load(load::Load),
+    Query(query::Query),
+    #[command(subcommand)] Dataset(dataset::Dataset),
+    CheckIdempotent(check_idempotent::CheckIdempotent),
     Reconcile(reconcile::Reconcile),
     #[command(subcommand)] Reconciliation(reconciliation::Reconciliation),
     #[command(subcommand)] Breaks(breaks::Breaks),

@@ -37,7 +37,18 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
         [0, 1].map(|at| open["items"][at]["break_id"].clone())
     };
     let by_hand = || json!({"items": apart().map(|id| id.to_string()), "reason": "r"});
+    let (loads, table) = (format!("/v1/datasets/{operation}/loads?key=date"), statement());
     match operation {
+        "Load" => (loads, table),
+        "WithdrawEdition" => {
+            let id = client.make(&format!("{loads}&expect_count=2"), &table);
+            (format!("/v1/editions/{id}/withdraw"), json!({"reason": "r"}))
+        }
+        "ReparseDataset" => {
+            client.make(&loads, &table);
+            (format!("/v1/datasets/{operation}/reparse"), json!({"options": {"date_order": "dmy"}}))
+        }
+        "Derive" => ("/v1/datasets/one/derive".into(), json!({"query": "SELECT 1 AS one"})),
         "MatchItems" => ("/v1/matches".into(), by_hand()),
         "Unmatch" => (
             format!(

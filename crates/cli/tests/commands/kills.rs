@@ -8,13 +8,17 @@ use crate::support::*;
 
 const ROWS: usize = 50_000;
 
-const JOBS: [(&str, &str); 5] = [
+const JOBS: [(&str, &str); 6] = [
     ("init", "SELECT kind FROM event"),
     ("post keyed.csv --open-accounts", POSTINGS),
     ("post keyless.csv --open-accounts", POSTINGS),
     (
         "import bank.csv --source bank",
         "SELECT booked_on, amount, reference FROM statement_line ORDER BY id",
+    ),
+    (
+        "load bank.csv --dataset bank --key reference,date",
+        "SELECT s.key, o.point, o.revision, o.cells FROM series s JOIN observation o ON o.series_id = s.id ORDER BY 1, 2",
     ),
     (
         "reconcile --account assets:bank --source bank --as-of 2027-03-01",

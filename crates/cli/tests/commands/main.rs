@@ -2,6 +2,7 @@
 
 mod api;
 mod contract;
+mod datasets;
 mod deliveries;
 mod kills;
 mod manual;

@@ -39,6 +39,8 @@ on_both_stores!(
             "reconciling.md",
             "reconciliations.md",
             "breaks.md",
+            "datasets.md",
+            "mappings.md",
         ] {
             follow(&place.another(), page);
         }

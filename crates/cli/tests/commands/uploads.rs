@@ -58,15 +58,20 @@ on_both_stores!(
         }
         assert!(compare(&client, "format=xlsx", &files).bytes.starts_with(b"PK"));
 
-        let stated = "expect_left=count=2,sum=15,hash=3&expect_right=count=2,sum=15";
+        let stated = "expect_left=count=2,sum=15,hash=3&expect_right=count=3,sum=15";
         assert_eq!(
             compare(&client, stated, &files).body["alerts"],
-            json!(["right.csv: the control sum is 15, but the amounts add up to 14.90"])
+            json!([
+                "right.csv: the control count is 3, but there are 2",
+                "right.csv: the control sum is 15, but the amounts add up to 14.90"
+            ])
         );
         for parts in [&files[..1], &[files[0], files[0]], &[files[0], files[1], ("other", "")]] {
             assert_eq!(compare(&client, "", parts).problem(), (400, "invalid"));
         }
-        assert_eq!(compare(&client, "", &[files[0], ("right", "x")]).problem(), (400, "malformed"));
+        let unreadable = compare(&client, "", &[files[0], ("right", "x")]);
+        assert_eq!(unreadable.problem(), (400, "malformed"));
+        assert!(unreadable.body["detail"].as_str().unwrap().starts_with("\"right/right.csv"));
     }
 
     fn a_server_with_a_key_gives_packs_and_any_server_checks_them(place: &Place) {
@@ -86,6 +91,7 @@ on_both_stores!(
         assert_eq!(verdict(&pack, ""), json(place, "evidence verify pack.zip"));
         assert_eq!(verdict(&pack, "")["ok"], true);
         assert_eq!(verdict(&pack, &format!("public_key={}", "0".repeat(64)))["ok"], false);
+        assert_eq!(verdict(&pack, "public_key=zz")["code"], "invalid");
         pack[100] ^= 1;
         assert_eq!(verdict(&pack, "")["fault"], "it has been changed since it was signed");
     }

@@ -107,7 +107,7 @@ impl<'a> Known<'a> {
         let mut doubtful = end_days.clone().filter(|_| unseen && stance == Stance::Refuse);
         if let Some(day) = doubtful.find(|day| self.may_repeat_the_day(&cover, lines, *day)) {
             let cause = format!(
-                "its lines of {day} net to nothing and equal those already imported, so they may be the same or further ones"
+                "its lines of {day} net to nothing and equal those already imported, so they may be the same; a release takes them for the same, and with --keep-stored for further ones"
             );
             return Err(Contradiction { day, cause });
         }
@@ -138,10 +138,10 @@ impl<'a> Known<'a> {
         !known.is_empty()
             && known.len() == lines.clone().count()
             && lines.clone().map(|line| i128::from(line.amount_minor)).sum::<i128>() == 0
-            && known
-                .iter()
-                .zip(lines)
-                .all(|(old, new)| !old.is_dropped.get() && old.line.says_the_same(new))
+            && known.iter().all(|old| !old.is_dropped.get())
+            && in_order(known.iter().map(|old| old.line))
+                .zip(in_order(lines))
+                .all(|(old, new)| old == new)
     }
 
     /// Whether the balances say that a day's lines are new, while nothing tells them from the known ones.
@@ -365,4 +365,15 @@ impl<'a> Known<'a> {
 
 fn has_references<'a>(mut lines: impl Iterator<Item = &'a Line>) -> bool {
     lines.any(|line| !line.reference.is_empty())
+}
+
+/// What identifies each line, whatever order and ids an export gives them.
+fn in_order<'a>(
+    lines: impl Iterator<Item = &'a Line>,
+) -> impl Iterator<Item = (i64, &'a str, &'a str)> {
+    let mut traits: Vec<_> = lines
+        .map(|line| (line.amount_minor, line.reference.as_str(), line.counterparty.as_str()))
+        .collect();
+    traits.sort_unstable();
+    traits.into_iter()
 }

@@ -10,7 +10,7 @@ use super::records::Record;
 use super::source::{Layout, Source};
 use crate::{Columns, Malformed, ReadOptions};
 
-const MAX_ROWS_ABOVE_HEADER: usize = 100;
+pub(super) const MAX_ROWS_ABOVE_HEADER: usize = 100;
 const MAX_JOINED: usize = 32;
 /// Words that a header means the same without.
 const FILLERS: &str = "d da de del dell della des di do du en in l la le of the van utc";

@@ -4,11 +4,13 @@ mod amounts;
 mod dates;
 mod header;
 pub(crate) mod json_lines;
+pub(crate) mod named;
 mod parquet;
 mod records;
 mod row;
 mod source;
 mod totals;
+pub(crate) mod typed;
 mod workbook;
 
 use std::cell::Cell;
@@ -27,6 +29,8 @@ pub(crate) use self::source::{Opened, Source, TextFile};
 pub(crate) use self::totals::{TotalsRow, is_a_total};
 use crate::fault::Cause;
 use crate::{DateOrder, DecimalMark, Malformed, ReadOptions};
+
+const OPEN_QUOTE: &str = "a quote is left open and swallows the rows below; close it";
 
 #[derive(Debug)]
 pub(crate) struct Table<'a> {
@@ -131,17 +135,10 @@ impl<'a> Table<'a> {
             drop(result);
             result = pass(self);
         }
-        let doubt = match &self.manner {
-            _ if result.is_err() || order_is_stated => return result,
-            manner if manner.date_order.shown_both_ways.get() => {
-                "has dates with the day first and dates with the month first; write them all as 2027-01-31"
-            }
-            manner if manner.short_years.may_come_first() => {
-                "has dates whose year may come first; pass --date-order dmy, mdy or ymd"
-            }
-            _ => return result,
-        };
-        Err(Malformed::whole_file(doubt))
+        if result.is_ok() && !order_is_stated {
+            check_dates(&self.manner.date_order, &self.manner.short_years)?;
+        }
+        result
     }
 
     /// Gives `on_row` each row that holds data, and gathers every fault, its own included.
@@ -198,7 +195,7 @@ impl<'a> Table<'a> {
     #[inline(never)]
     fn kind_of(&self, record: &Record<'_>) -> Result<Kind, Cause> {
         if record.spans_lines && record.cells().any(|cell| self.has_swallowed_a_row(cell)) {
-            return Err("a quote is left open and swallows the rows below; close it".into());
+            return Err(OPEN_QUOTE.into());
         }
         let telling = record.cell(self.header.places[self.shape.telling_column][0]);
         // Files that a program writes have no titles or totals.
@@ -255,6 +252,20 @@ impl<'a> Table<'a> {
             && cell.matches(separator).count() >= self.header.cells.len() - 1
             && cell.split([separator, '\n', '\r']).any(is_date)
     }
+}
+
+/// For a file whose order of dates nobody has stated, once it has been read.
+fn check_dates(
+    order: &Convention<DateOrder>,
+    short_years: &dates::ShortYears,
+) -> Result<(), Malformed> {
+    Err(Malformed::whole_file(if order.shown_both_ways.get() {
+        "has dates with the day first and dates with the month first; write them all as 2027-01-31"
+    } else if short_years.may_come_first() {
+        "has dates whose year may come first; pass --date-order dmy, mdy or ymd"
+    } else {
+        return Ok(());
+    }))
 }
 
 impl<T: Copy + PartialEq> Convention<T> {

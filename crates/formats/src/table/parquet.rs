@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use jiff::tz::Offset;
 use oncebook_core::decimal::{Decimal, MAX_DECIMALS};
 use oncebook_core::spelling::hex;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
@@ -28,6 +29,9 @@ enum Meaning {
     Decimal(i32),
     /// In units of so many nanoseconds since 1970.
     Time(i128),
+    /// The same, in no zone.
+    LocalTime(i128),
+    Date,
     Uuid,
 }
 
@@ -163,12 +167,17 @@ impl Meaning {
         use ConvertedType::*;
         match (column.logical_type_ref(), column.converted_type()) {
             (Some(LogicalType::Uuid), _) => Self::Uuid,
-            (Some(LogicalType::Timestamp(time)), _) if time.unit == TimeUnit::NANOS => {
-                Self::Time(1)
+            (Some(LogicalType::Timestamp(time)), _) => {
+                let unit = match time.unit {
+                    TimeUnit::NANOS => 1,
+                    TimeUnit::MICROS => 1000,
+                    TimeUnit::MILLIS => 1_000_000,
+                };
+                if time.is_adjusted_to_u_t_c { Self::Time(unit) } else { Self::LocalTime(unit) }
             }
             (_, TIMESTAMP_MICROS) => Self::Time(1000),
             (_, TIMESTAMP_MILLIS) => Self::Time(1_000_000),
-            (_, DATE) => Self::Time(86_400_000_000_000),
+            (_, DATE) => Self::Date,
             (_, DECIMAL) => Self::Decimal(column.type_scale()),
             (_, UINT_32 | UINT_64) => Self::Unsigned,
             _ => Self::Plain,
@@ -183,10 +192,21 @@ impl Meaning {
                 Ok(_) if number % 10 == 0 => Self::Decimal(scale - 1).push(row, number / 10, 0),
                 _ => row.push_value(format_args!("{number}e-{scale}")),
             },
-            Self::Time(unit) => match number.checked_mul(unit).map(Timestamp::from_nanosecond) {
-                Some(Ok(instant)) => row.push_value(instant),
-                _ => row.push_value(number),
-            },
+            Self::Time(_) | Self::LocalTime(_) | Self::Date => {
+                let unit = if let Self::Time(unit) | Self::LocalTime(unit) = self {
+                    unit
+                } else {
+                    86_400_000_000_000
+                };
+                match (number.checked_mul(unit).map(Timestamp::from_nanosecond), self) {
+                    (Some(Ok(instant)), Self::Time(_)) => row.push_value(instant),
+                    (Some(Ok(instant)), Self::Date) => {
+                        row.push_value(Offset::UTC.to_datetime(instant).date())
+                    }
+                    (Some(Ok(instant)), _) => row.push_value(Offset::UTC.to_datetime(instant)),
+                    _ => row.push_value(number),
+                }
+            }
             Self::Plain | Self::Uuid => row.push_value(number),
         }
     }

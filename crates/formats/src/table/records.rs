@@ -10,6 +10,7 @@ use wide::u8x16;
 
 use super::source::OnRecord;
 use crate::Malformed;
+use crate::fault::Cause;
 use crate::text::{LineCounter, NOT_TEXT};
 
 pub(super) const MAX_ROW_BYTES: usize = 1 << 20;
@@ -27,7 +28,7 @@ pub(super) struct Records<R> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Record<'a> {
+pub(crate) struct Record<'a> {
     /// Without padding.
     cells: &'a [&'a str],
     /// Which cells the file holds as numbers. Text has none.
@@ -269,6 +270,25 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn len(&self) -> usize {
         self.cells.len()
+    }
+
+    /// Refuses a row of delimited text whose cells may have slipped under other headers.
+    #[inline]
+    pub(super) fn check_width(
+        &self,
+        width: usize,
+        separator: u8,
+        model: &str,
+    ) -> Result<(), Cause> {
+        if self.cells.get(width..).is_some_and(|rest| rest.iter().all(|cell| cell.is_empty())) {
+            return Ok(());
+        }
+        let (cells, separator) = (self.len(), char::from(separator));
+        Err(format!(
+            "the row has {cells} cells and the {model} has {width}; \
+             give it one for each column, and put quotes around any that holds {separator:?}"
+        )
+        .into())
     }
 
     /// One past the end is empty.

@@ -30,22 +30,11 @@ impl<'a> RowOf<'a> {
     /// Refuses a row whose cells may have slipped under other headers.
     #[inline]
     pub fn whole(&self) -> Result<&Self, Cause> {
-        let (header, cells) = (self.header, self.record.len());
-        let width = header.cells.len();
-        match header.layout {
-            Layout::Separator(separator)
-                if cells < width || (width..cells).any(|at| !self.cell(at).is_empty()) =>
-            {
-                let (model, separator) =
-                    (if header.is_in_file { "header" } else { "first row" }, char::from(separator));
-                Err(format!(
-                    "the row has {cells} cells and the {model} has {width}; \
-                     give it one for each column, and put quotes around any that holds {separator:?}"
-                )
-                .into())
-            }
-            _ => Ok(self),
+        if let Layout::Separator(separator) = self.header.layout {
+            let model = if self.header.is_in_file { "header" } else { "first row" };
+            self.record.check_width(self.header.cells.len(), separator, model)?;
         }
+        Ok(self)
     }
 
     /// False for a row that may be one cell only because it has another separator.

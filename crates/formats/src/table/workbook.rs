@@ -81,8 +81,16 @@ fn push(cells: &mut Cells, value: &DataRef<'_>, width: usize) {
         }
         DataRef::Float(number) => cells.push_float(*number),
         DataRef::DateTime(moment) if moment.is_datetime() => {
-            let (year, month, day, ..) = moment.to_ymd_hms_milli();
-            cells.push_value(format_args!("{year:04}-{month:02}-{day:02}"));
+            let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
+            let day = format_args!("{year:04}-{month:02}-{day:02}");
+            match (hour, minute, second, milli) {
+                (0, 0, 0, 0) => cells.push_value(day),
+                (.., 0) => {
+                    cells.push_value(format_args!("{day}T{hour:02}:{minute:02}:{second:02}"))
+                }
+                _ => cells
+                    .push_value(format_args!("{day}T{hour:02}:{minute:02}:{second:02}.{milli:03}")),
+            }
         }
         DataRef::DateTime(duration) => cells.push_float(duration.as_f64()),
         DataRef::SharedString(text) => cells.push(text),

@@ -175,7 +175,7 @@ fn entries_come_through_the_same_reader() {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(bytes).unwrap();
         let (mut file, mut entries) = (EntryFile::open(file, &ReadOptions::default())?, Vec::new());
-        file.check(|(): &mut (), _| ())?;
+        file.check(|(): &mut (), _, _| ())?;
         file.read(|_, entry| {
             entries.push(format!("{} {}", entry.key, entry.postings[0].amount));
             ControlFlow::Continue(())

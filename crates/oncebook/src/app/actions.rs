@@ -10,6 +10,7 @@ use crate::Result;
 use crate::access::{CreateToken, RotateToken};
 use crate::approvals::{self, Done, Proposal};
 use crate::book::{Answer, Authority, Call, Command, Commit, Permission, Role, Turn};
+use crate::datasets::{ReleaseEdition, WithdrawEdition};
 use crate::error::damaged;
 use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
@@ -68,6 +69,8 @@ proposable! {
     ReleaseImport = "import.release",
     WithdrawImport = "import.withdraw",
     Reparse = "import.reparse",
+    ReleaseEdition = "edition.release",
+    WithdrawEdition = "edition.withdraw",
     MatchItems = "match.make",
     CorrectBreaks = "break.correct",
     ExplainBreaks = "break.explain",

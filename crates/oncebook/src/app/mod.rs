@@ -2,11 +2,12 @@
 
 mod actions;
 mod closing;
+mod idempotence;
 mod outcomes;
 mod schema;
 mod work;
 
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use oncebook_core::rules::Config;
 use oncebook_store::Location;
 
 pub use self::actions::{ApproveProposal, Propose};
+pub use self::idempotence::{TestBench, Trial, check_idempotent};
 pub use self::outcomes::{GetOutcomes, Outcome, Outcomes};
 use self::schema::SCHEMA;
 pub use self::work::WorkReport;
@@ -23,6 +25,7 @@ use crate::book::{
     self, Actor, Answer, Authority, BookOptions, Brief, BriefQueue, Call, Command, Engine, Pending,
     Query, Role,
 };
+use crate::datasets::{QueryDataset, write_rows};
 use crate::ledger::{Batch, Entry, Export, Ledger, PostOptions, PostReport, RefusedRow};
 use crate::reconcile::{
     CompareFiles, Comparison, Evidence, ExportEvidence, SigningKey, Upload, export_evidence,
@@ -148,6 +151,17 @@ impl Book {
         export: Export,
     ) -> impl Iterator<Item = Result<Vec<u8>>> + 'a {
         export.pieces(&self.engine, actor)
+    }
+
+    /// Writes a dataset's rows as they are read, and returns how many there were.
+    pub fn read_dataset(
+        &self,
+        actor: &Actor,
+        query: &QueryDataset,
+        out: &mut (dyn Write + Send),
+    ) -> Result<u64> {
+        actor.require(QueryDataset::NEEDS)?;
+        write_rows(&self.engine, query, out)
     }
 
     /// Takes the parts of a config that the book has never had, except what needs approval. It returns

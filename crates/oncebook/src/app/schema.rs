@@ -3,6 +3,7 @@
 use oncebook_store::Migration;
 
 use crate::book::{Schema, tables as book};
+use crate::datasets::tables as datasets;
 use crate::imports::tables as imports;
 use crate::ledger::tables as ledger;
 use crate::reconcile::tables as reconcile;
@@ -18,6 +19,7 @@ pub(super) static SCHEMA: Schema = Schema {
             breaks::SCHEMA_1,
             ledger::SCHEMA_1,
             imports::SCHEMA_1,
+            datasets::SCHEMA_1,
             reconcile::SCHEMA_1,
         ],
         append_only: &[
@@ -43,12 +45,21 @@ pub(super) static SCHEMA: Schema = Schema {
             "hold",
             "reservation",
             "period_close",
+            "entry_origin",
+            "file_part",
             "import_file",
             "import_reading",
             "statement",
             "statement_line",
             "line_run",
             "line_end",
+            "dataset",
+            "mapping",
+            "edition",
+            "edition_reading",
+            "series",
+            "observation",
+            "derivation",
             "reconciliation",
             "reconciliation_terms",
             "reconciliation_run",
@@ -80,12 +91,20 @@ pub(super) static SCHEMA: Schema = Schema {
         &ledger::HOLD,
         &ledger::RESERVATION,
         &ledger::PERIOD_CLOSE,
+        &ledger::ENTRY_ORIGIN,
+        &imports::FILE_PART,
         &imports::IMPORT_FILE,
         &imports::IMPORT_READING,
         &imports::STATEMENT,
         &imports::STATEMENT_LINE,
         &imports::LINE_RUN,
         &imports::LINE_END,
+        &datasets::DATASET,
+        &datasets::MAPPING,
+        &datasets::EDITION,
+        &datasets::EDITION_READING,
+        &datasets::SERIES,
+        &datasets::DERIVATION,
         &reconcile::RECONCILIATION,
         &reconcile::RECONCILIATION_TERMS,
         &reconcile::RECONCILIATION_RUN,
@@ -106,8 +125,9 @@ mod tests {
     fn all_history_is_both_guarded_and_chained() {
         let guarded: BTreeSet<&str> =
             SCHEMA.migrations.iter().flat_map(|migration| migration.append_only).copied().collect();
+        // Observations are in the chain through the digests of their readings.
         let chained: BTreeSet<&str> =
-            SCHEMA.history.iter().map(|table| table.name).chain(["chain"]).collect();
+            SCHEMA.history.iter().map(|table| table.name).chain(["chain", "observation"]).collect();
         assert_eq!(guarded, chained);
     }
 }

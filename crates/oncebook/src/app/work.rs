@@ -11,7 +11,6 @@ use oncebook_core::spelling::hex;
 use serde::Serialize;
 
 use super::Book;
-use crate::Result;
 use crate::book::jobs::{Job, LEASE};
 use crate::book::keys::EXPIRE_ANSWERS;
 use crate::book::{Actor, random};
@@ -19,6 +18,7 @@ use crate::breaks::ESCALATE_BREAKS;
 use crate::imports::Folder;
 use crate::ledger::EXPIRE_HOLDS;
 use crate::reconcile::run_scheduled;
+use crate::{Result, datasets};
 
 static JOBS: [&Job; 3] = [&EXPIRE_HOLDS, &EXPIRE_ANSWERS, &ESCALATE_BREAKS];
 
@@ -35,16 +35,18 @@ pub struct WorkReport {
 type LongJob = (&'static str, fn(&Book) -> Result<u64>);
 
 /// They plan outside the book's lock, and need no lease: done twice, they have one effect.
-static LONG_JOBS: [LongJob; 2] = [
+static LONG_JOBS: [LongJob; 3] = [
     ("collect_files", Book::collect_files),
+    ("derive_tables", |book| datasets::rebuild_stale(&book.engine, &Actor::oncebook())),
     ("run_reconciliations", |book| run_scheduled(&book.engine, &Actor::oncebook())),
 ];
 
 impl Book {
-    /// Makes the background work import from the folders of this config's sources. They are relative to `base`.
+    /// Makes the background work import from the folders of this config's sources and datasets. They are relative to `base`.
     pub fn watch(&self, config: &Config, base: &Path) -> Result<()> {
-        *self.folders.lock().unwrap_or_else(PoisonError::into_inner) =
-            Folder::all_in(config, base)?;
+        let mut folders = Folder::of_sources(config, base)?;
+        folders.extend(datasets::folders(config, base)?);
+        *self.folders.lock().unwrap_or_else(PoisonError::into_inner) = folders;
         Ok(())
     }
 

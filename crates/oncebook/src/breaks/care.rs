@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::text::{MAX_PROSE_BYTES, check_name, check_prose};
+use oncebook_core::text::{check_name, check_reason};
 use oncebook_core::wire::Strict;
 use oncebook_store::{Transaction, values};
 use schemars::JsonSchema;
@@ -49,13 +49,6 @@ pub(crate) fn check_ids<T: Ord>(ids: &[T]) -> Result<(), Refusal> {
         true => Ok(()),
         false => Err(Code::Invalid.because(format!("give 1 to {MAX_AT_ONCE} ids, each once"))),
     }
-}
-
-pub(crate) fn check_reason(text: &str) -> Result<(), Refusal> {
-    if text.trim().is_empty() {
-        return Err(Code::Invalid.because("a note or a reason cannot be empty"));
-    }
-    check_prose("a note or a reason", text, MAX_PROSE_BYTES)
 }
 
 /// Takes the step, if there is one, for each break, and returns them as they then are.

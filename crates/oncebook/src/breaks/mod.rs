@@ -17,7 +17,7 @@ use oncebook_store::{Rows, Table, Transaction, Value, values};
 use serde_json::{Value as Json, json};
 
 pub use self::care::{AssignBreaks, CarryBreaks, NoteBreaks};
-pub(crate) use self::care::{ESCALATE_BREAKS, check_ids, check_none_blocks, check_reason};
+pub(crate) use self::care::{ESCALATE_BREAKS, check_ids, check_none_blocks};
 pub use self::listing::{Break, BreakDetail, BreakEvent, BreakState, GetBreak, ListBreaks};
 pub(crate) use self::listing::{all_of, find_open, load, open_in};
 use crate::Result;

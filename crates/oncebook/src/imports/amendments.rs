@@ -4,7 +4,7 @@
 use oncebook_core::overlap::Stance;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::rules::Config;
-use oncebook_core::text::{MAX_PROSE_BYTES, check_name, check_prose, quoted};
+use oncebook_core::text::{check_name, check_reason, quoted};
 use oncebook_core::wire::only_object;
 use oncebook_formats::{Malformed, ReadOptions};
 use oncebook_store::{Transaction, values};
@@ -54,13 +54,6 @@ pub struct Reparse {
     /// These overrule the options that each file was imported with.
     #[serde(default, deserialize_with = "only_object")]
     pub options: ReadOptions,
-}
-
-fn check_reason(reason: &str) -> Result<(), Refusal> {
-    if reason.trim().is_empty() {
-        return Err(Code::Invalid.because("the reason is empty; say why, for the record"));
-    }
-    check_prose("the reason", reason, MAX_PROSE_BYTES)
 }
 
 fn plan<'a>(

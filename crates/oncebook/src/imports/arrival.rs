@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::content::Packed;
 use super::inspection::{Totals, totals};
 use super::plan::{Change, Part, Plan};
 use super::publish::LineChanges;
@@ -26,6 +27,7 @@ use super::tables::IMPORT_FILE;
 use super::{IMPORT_LIFECYCLE, ImportState, import_of_bytes, version_of};
 use crate::book::lifecycle::Subject;
 use crate::book::{Actor, Answer, Authority, Command, Commit, Permission, Role, Settings, Turn};
+use crate::error::no_room;
 use crate::rules::Rules;
 use crate::{Error, Result};
 
@@ -82,7 +84,7 @@ struct Arrival<'a> {
     request: &'a ImportStatement,
     config: &'a Config,
     sha256: Hash,
-    compressed: Vec<u8>,
+    packed: Packed,
     reading: Reading,
 }
 
@@ -130,17 +132,10 @@ impl ImportStatement {
         let (name, bytes) =
             (if self.name.is_empty() { "file" } else { &self.name }, &self.content[..]);
         std::thread::scope(|threads| {
-            let packing =
-                threads.spawn(|| (Sha256::digest(bytes).into(), zstd::bulk::compress(bytes, 1)));
+            let packing = threads.spawn(|| (Sha256::digest(bytes).into(), Packed::of(bytes)));
             let reading = Reading::new(name, bytes, terms, config)?;
-            let (sha256, compressed) = packing.join().expect("hashing does not panic");
-            Ok(Arrival {
-                request: self,
-                config,
-                sha256,
-                compressed: compressed.expect("any bytes can be compressed"),
-                reading,
-            })
+            let (sha256, packed) = packing.join().expect("hashing does not panic");
+            Ok(Arrival { request: self, config, sha256, packed: packed.map_err(no_room)?, reading })
         })
     }
 }
@@ -210,23 +205,22 @@ impl Arrival<'_> {
         reasons.extend(
             self.bar(sql, settings, earlier.as_ref())?.map(|cause| Fault::new(None, cause)),
         );
-        if reasons.is_empty() {
-            let change =
-                Change { added: Some(reading), removed: terms.replaces, ..Change::default() };
-            reasons.push(Fault::new(
-                None,
-                match Plan::new(sql, &request.source, change, self.config)? {
-                    Ok(plan) if terms.replaces.is_some() && plan.vanishing() > 0 => {
-                        format!(
-                            "it would withdraw {} of the lines that it replaces",
-                            plan.vanishing()
-                        )
-                    }
-                    Ok(plan) => return Ok(Verdict { earlier, terms, outcome: Outcome::Add(plan) }),
-                    Err(contradiction) => contradiction,
-                },
-            ));
-        }
+        reasons.extend(reading.quality_faults(&self.config.inspector_of(&request.source)?));
+        let change = Change { added: Some(reading), removed: terms.replaces, ..Change::default() };
+        // Whoever releases a file must know all that speaks against it.
+        let cause = match Error::split(Plan::new(sql, &request.source, change, self.config))? {
+            Ok(Ok(plan)) if terms.replaces.is_some() && plan.vanishing() > 0 => Some(format!(
+                "it would withdraw {} of the lines that it replaces",
+                plan.vanishing()
+            )),
+            Ok(Ok(plan)) if reasons.is_empty() => {
+                return Ok(Verdict { earlier, terms, outcome: Outcome::Add(plan) });
+            }
+            Err(refusal) if reasons.is_empty() => return Err(refusal.into()),
+            Ok(Err(contradiction)) => Some(contradiction),
+            _ => None,
+        };
+        reasons.extend(cause.map(|cause| Fault::new(None, cause)));
         Ok(Verdict { earlier, terms, outcome: Outcome::Quarantine(reasons) })
     }
 
@@ -338,16 +332,10 @@ impl Arrival<'_> {
             let size = self.request.content.len() as i64;
             let unpacked =
                 if let [only] = &self.reading.file.unpacked[..] { only } else { &self.sha256 };
-            let row = values![
-                id,
-                source.as_str(),
-                name.as_str(),
-                &self.sha256[..],
-                &unpacked[..],
-                size,
-                &self.compressed[..]
-            ];
+            let row =
+                values![id, source.as_str(), name.as_str(), &self.sha256[..], &unpacked[..], size];
             commit.append(&Rows::one(&IMPORT_FILE, row))?;
+            self.packed.store(commit, id)?;
         }
         let (replaces, digest) = (terms.replaces, self.reading.digest);
         let turn = matches!(outcome, Outcome::Add(_)).then_some(position);

@@ -1,14 +1,13 @@
-//! Imports the files that arrive in a source's folder. It never moves or deletes one.
+//! Takes the files that arrive in a source's or a dataset's folder. It never moves or deletes one.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use globset::{GlobBuilder, GlobMatcher};
 use oncebook_core::reconciliation::Service;
 use oncebook_core::refusal::Code;
 use oncebook_core::rules::Config;
-use oncebook_core::text::quoted;
 use oncebook_formats::ReadOptions;
 use sha2::{Digest, Sha256};
 
@@ -20,41 +19,59 @@ use crate::{Error, Result};
 
 /// A file that has changed more recently may still be growing.
 const SETTLED_AFTER: Duration = Duration::from_secs(10);
+/// A change of the rules or a release may have mended a fault meanwhile.
+const RETRY_AFTER: Duration = Duration::from_secs(300);
 const UNFINISHED: [&str; 6] = [".tmp", ".part", ".filepart", ".partial", ".crdownload", "~"];
 const BREAK_KIND: &str = "folder";
 
+/// Takes a file into a source or a dataset, and says whether it was new. It leaves alone the bytes
+/// that it has ever had, or a withdrawn file would come back.
+type Taker = fn(&Engine, &Actor, &str, &Path) -> Result<bool>;
+
 #[derive(Debug)]
 pub(crate) struct Folder {
-    source: String,
+    /// Of the source or the dataset.
+    name: String,
+    origin: String,
+    take: Taker,
     path: PathBuf,
     pattern: GlobMatcher,
     /// Each file that has been dealt with, as it was then, and why it could not be imported.
     seen: BTreeMap<PathBuf, ((SystemTime, u64), Option<String>)>,
+    retried_at: Instant,
     /// What the queue has been told.
     reported: Option<Vec<(String, String)>>,
 }
 
 impl Folder {
-    pub fn all_in(config: &Config, base: &Path) -> Result<Vec<Self>> {
-        let named = config.sources.iter().filter_map(|(name, source)| {
-            Some((name, source.folder.as_ref()?, source.pattern.as_deref().unwrap_or("*")))
+    pub fn of_sources(config: &Config, base: &Path) -> Result<Vec<Self>> {
+        let watched = config.sources.iter().filter_map(|(name, source)| {
+            let place = (base.join(source.folder.as_ref()?), source.pattern.as_deref());
+            Some(Self::new("source", name, place, import))
         });
-        named
-            .map(|(source, folder, pattern)| {
-                let glob = GlobBuilder::new(pattern).case_insensitive(true).build();
-                let glob = glob.map_err(|error| {
-                    Code::Invalid
-                        .because(format!("the pattern of the source {}: {error}", quoted(source)))
-                })?;
-                Ok(Self {
-                    source: source.clone(),
-                    path: base.join(folder),
-                    pattern: glob.compile_matcher(),
-                    seen: BTreeMap::new(),
-                    reported: None,
-                })
-            })
-            .collect()
+        watched.collect()
+    }
+
+    pub fn new(
+        kind: &str,
+        name: &str,
+        (path, pattern): (PathBuf, Option<&str>),
+        take: Taker,
+    ) -> Result<Self> {
+        let owner = format!("the {kind} {name:?}");
+        let glob = GlobBuilder::new(pattern.unwrap_or("*")).case_insensitive(true).build();
+        let glob = glob
+            .map_err(|error| Code::Invalid.because(format!("the pattern of {owner}: {error}")))?;
+        Ok(Self {
+            name: name.into(),
+            origin: format!("folder of {owner}"),
+            take,
+            path,
+            pattern: glob.compile_matcher(),
+            seen: BTreeMap::new(),
+            retried_at: Instant::now(),
+            reported: None,
+        })
     }
 
     /// Returns how many files it took. One that cannot be read is a break while it lies there.
@@ -65,6 +82,10 @@ impl Folder {
             BTreeMap::new()
         });
         self.seen.retain(|path, (state, _)| files.get(path) == Some(state));
+        if self.retried_at.elapsed() > RETRY_AFTER {
+            self.seen.retain(|_, (_, fault)| fault.is_none());
+            self.retried_at = Instant::now();
+        }
         let mut settled: Vec<_> = files
             .iter()
             .filter(|(path, (changed, _))| {
@@ -74,7 +95,7 @@ impl Folder {
             .collect();
         settled.sort_by_key(|(_, (changed, _))| *changed);
         for (path, state) in settled {
-            let fault = match self.import(engine, actor, path) {
+            let fault = match (self.take)(engine, actor, &self.name, path) {
                 Err(Error::Refused(refusal)) if refusal.code == Code::Busy => continue,
                 Err(error @ Error::Store(_)) => return Err(error),
                 outcome => outcome.map(|is_new| taken += u64::from(is_new)).err(),
@@ -111,25 +132,13 @@ impl Folder {
         Ok(files)
     }
 
-    /// Bytes that the source has ever had are left alone, or a withdrawn file would come back.
-    fn import(&self, engine: &Engine, actor: &Actor, path: &Path) -> Result<bool> {
-        let request = ImportStatement::from_file(&self.source, path, ReadOptions::default())?;
-        let sha256 = Sha256::digest(&request.content);
-        if engine.read(|sql| import_of_bytes(sql, &self.source, &sha256))?.is_some() {
-            return Ok(false);
-        }
-        execute(engine, Call::by(actor), &request)?.result?;
-        Ok(true)
-    }
-
     fn report(&self, engine: &Engine, actor: &Actor, faults: &[(String, String)]) -> Result<()> {
         engine.write(|commit| {
-            let (rules, origin, service) =
-                (Rules::of(commit)?, format!("folder of {:?}", self.source), Service::default());
+            let (rules, service) = (Rules::of(commit)?, Service::default());
             let raiser = Raiser {
                 kind: BREAK_KIND,
-                origin: &origin,
-                owner: rules.config.engineer_of(&self.source),
+                origin: &self.origin,
+                owner: rules.config.engineer_of(&self.name),
                 service: &service,
                 calendar: &rules.config.bank_calendar(),
             };
@@ -142,4 +151,14 @@ impl Folder {
             breaks::keep_in_step(commit, actor, raiser, current, "cause_gone")
         })
     }
+}
+
+fn import(engine: &Engine, actor: &Actor, source: &str, path: &Path) -> Result<bool> {
+    let request = ImportStatement::from_file(source, path, ReadOptions::default())?;
+    let sha256 = Sha256::digest(&request.content);
+    if engine.read(|sql| import_of_bytes(sql, source, &sha256))?.is_some() {
+        return Ok(false);
+    }
+    execute(engine, Call::by(actor), &request)?.result?;
+    Ok(true)
 }

@@ -7,6 +7,7 @@
 mod accounts;
 mod amendments;
 mod arrival;
+mod content;
 mod feed;
 mod folders;
 mod gaps;
@@ -28,6 +29,7 @@ use self::ImportState::{Imported, Quarantined, Received, Withdrawn};
 pub(crate) use self::accounts::BankAccounts;
 pub use self::amendments::{ReleaseImport, Reparse, WithdrawImport};
 pub use self::arrival::{ImportReport, ImportStatement};
+pub(crate) use self::content::{Packed, content_of, content_on_disk};
 pub(crate) use self::feed::{BankFeed, lines_by_id, received_by};
 pub(crate) use self::folders::Folder;
 pub(crate) use self::gaps::gaps_of;

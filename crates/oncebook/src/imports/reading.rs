@@ -5,11 +5,12 @@ use std::path::Path;
 
 use oncebook_core::controls::ControlTotals;
 use oncebook_core::overlap::{Cover, Stance};
+use oncebook_core::quality::{FeedRow, Inspector};
 use oncebook_core::rules::Config;
 use oncebook_core::spelling::{Hash, Spelling};
 use oncebook_core::statement::{Statement, Status};
 use oncebook_formats::statements::{self, BankFile, PARSER_VERSION};
-use oncebook_formats::{MAX_FILE_BYTES, Malformed, ReadOptions};
+use oncebook_formats::{Fault, MAX_FILE_BYTES, MAX_LISTED_FAULTS, Malformed, ReadOptions};
 use oncebook_store::{Rows, Transaction, values};
 use serde::{Deserialize, Serialize};
 
@@ -108,6 +109,36 @@ impl Reading {
         Ok(Self { terms, digest: digest.finish(), file, covers })
     }
 
+    /// The first of the source's rules that its booked lines break.
+    pub fn quality_faults(&self, inspector: &Inspector) -> Vec<Fault> {
+        let booked =
+            self.file.statements.iter().filter(|statement| statement.status == Status::Booked);
+        let lines =
+            booked.flat_map(|statement| statement.lines.iter().map(move |line| (statement, line)));
+        let of_the_count = inspector.fault_of_count(lines.clone().count() as u64);
+        let of_lines = lines.flat_map(|(statement, line)| {
+            let row = FeedRow {
+                date: Some(line.booked_on),
+                amount: Some(statement.currency.amount(line.amount_minor)),
+                currency: statement.currency.code(),
+                reference: &line.reference,
+                description: &line.description,
+                counterparty: &line.counterparty,
+                account: &statement.bank_account,
+                ..FeedRow::default()
+            };
+            inspector
+                .faults_of(move |at| row.cell(at))
+                .map(|cause| Fault::new(Some(line.file_line), cause))
+        });
+        of_the_count
+            .map(|cause| Fault::new(None, cause))
+            .into_iter()
+            .chain(of_lines)
+            .take(MAX_LISTED_FAULTS)
+            .collect()
+    }
+
     /// Those that have a line or a balance, each with its place among all.
     pub fn statements(&self) -> impl Iterator<Item = (usize, &Statement, &Cover)> {
         let statements = self.file.statements.iter().zip(&self.covers).enumerate();
@@ -146,12 +177,7 @@ impl Record {
     }
 
     pub fn content(&self, sql: &mut Transaction<'_>) -> Result<Vec<u8>> {
-        let content = sql.one(
-            "SELECT content FROM import_file WHERE position = ?1",
-            &values![self.id],
-            |row| zstd::decode_all(row.get::<&[u8]>(0)?).map_err(damaged),
-        )?;
-        Ok(content.unwrap_or_default())
+        super::content_of(sql, self.id)
     }
 
     /// Reads its bytes with today's parser.

@@ -1,4 +1,13 @@
--- Every file that a source has received, once, with its bytes in Zstandard. Its position is its id.
+-- The bytes of the statement or the dataset's file that came at a position: its parts in the order
+-- of their ids, each in Zstandard.
+CREATE TABLE file_part (
+  id {key},
+  position {int} NOT NULL,
+  content {bytes} NOT NULL
+) {strict};
+CREATE INDEX file_part_by_file ON file_part (position, id);
+
+-- Every file that a source has received, once. Its position is its id.
 -- unpacked_sha256 differs from sha256 only for an archive of one file.
 CREATE TABLE import_file (
   position {key},
@@ -7,7 +16,6 @@ CREATE TABLE import_file (
   sha256 {bytes} NOT NULL,
   unpacked_sha256 {bytes} NOT NULL,
   size {int} NOT NULL,
-  content {bytes} NOT NULL,
   UNIQUE (source, sha256)
 ) {strict};
 

@@ -5,6 +5,9 @@ use oncebook_store::Type::{Bytes, Date, Instant, Int, Text};
 
 pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
 
+pub(crate) static FILE_PART: Table =
+    Table { name: "file_part", columns: &[("id", Int), ("position", Int), ("content", Bytes)] };
+
 pub(crate) static IMPORT_FILE: Table = Table {
     name: "import_file",
     columns: &[
@@ -14,7 +17,6 @@ pub(crate) static IMPORT_FILE: Table = Table {
         ("sha256", Bytes),
         ("unpacked_sha256", Bytes),
         ("size", Int),
-        ("content", Bytes),
     ],
 };
 

@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::origins::{Origin, origin_of};
 use super::posting::{POST_ENTRY, Receipt};
 use super::reversal::reversal_of;
 use crate::Result;
@@ -100,6 +101,8 @@ pub struct EntryDetail {
     pub entry: Entry,
     /// The id of its reversal.
     pub reversed_by: Option<String>,
+    /// The file that it was posted from.
+    pub origin: Option<Origin>,
 }
 
 impl Query for GetEntry {
@@ -111,7 +114,7 @@ impl Query for GetEntry {
             let entry = find(sql, &engine.settings, actor, &self.id)?;
             let reversed_by =
                 reversal_of(sql, entry.position)?.map(|position| engine.settings.id_of(position));
-            Ok(EntryDetail { entry, reversed_by })
+            Ok(EntryDetail { origin: origin_of(sql, entry.position)?, entry, reversed_by })
         })
     }
 }

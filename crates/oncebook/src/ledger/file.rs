@@ -1,5 +1,6 @@
 //! Posting a file: once through for form, then again in batches that a rerun resumes.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -7,16 +8,19 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use oncebook_core::controls::{ControlTotals, Tally};
 use oncebook_core::entry::NewEntry;
+use oncebook_core::money::CurrencyCode;
+use oncebook_core::quality::{FeedRow, Inspector};
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::text::{Text, check_name};
 use oncebook_formats::entries::EntryFile;
-use oncebook_formats::{Malformed, ReadOptions};
+use oncebook_formats::{Fault, MAX_LISTED_FAULTS, Malformed, ReadOptions};
 use oncebook_store::Error as StoreError;
 use serde::Serialize;
 
 use super::Ledger;
 use super::batch::{check_controls, count};
 use super::keyless::{Admission, KeylessRows};
+use super::origins::{PostedFile, sha256_of};
 use super::posting::{self, Outcome, Posted, Sender, Submission};
 use crate::book::keys::Scope;
 use crate::book::{Actor, Authority, Commit, Role};
@@ -79,8 +83,19 @@ impl Default for PostOptions {
     }
 }
 
+/// What the first pass finds.
+#[derive(Default)]
+struct Survey {
+    keyless: KeylessRows,
+    tally: Tally,
+    rows: u64,
+    /// Against the source's quality rules.
+    faults: Vec<Fault>,
+}
+
 /// A file on its second pass.
 struct Run<'a> {
+    file: PostedFile,
     sender: Sender,
     admission: Admission,
     options: &'a PostOptions,
@@ -110,19 +125,33 @@ impl Ledger {
 
         let in_file = |malformed| Error::in_file(path, malformed);
         let input = rereadable(path).map_err(|error| in_file(error.into()))?;
+        let origin = PostedFile {
+            name: path.file_name().unwrap_or_default().to_string_lossy().into(),
+            sha256: sha256_of(&input).map_err(|error| in_file(error.into()))?,
+        };
+        let inspector = rules.config.inspector_of(&options.source)?;
         let mut file = EntryFile::open(input, &read).map_err(in_file)?;
         let has_controls = !options.control.is_empty();
-        let note = |(keyless, tally): &mut (KeylessRows, Tally), entry: &NewEntry| {
-            keyless.count(entry);
-            has_controls.then(|| count(tally, Some(entry)));
+        let note = |found: &mut Survey, line, entry: &NewEntry| {
+            found.keyless.count(entry);
+            found.rows += 1;
+            has_controls.then(|| count(&mut found.tally, Some(entry)));
+            if inspector.has_rules_for_cells() && found.faults.len() < MAX_LISTED_FAULTS {
+                let causes = faults_of(&inspector, entry, read.currency);
+                found.faults.extend(causes.into_iter().map(|cause| Fault::new(Some(line), cause)));
+            }
         };
-        let (keyless, tally) = file.check(note).map_err(in_file)?;
+        let Survey { keyless, tally, rows, mut faults } = file.check(note).map_err(in_file)?;
+        faults.extend(inspector.fault_of_count(rows).map(|cause| Fault::new(None, cause)));
+        if !faults.is_empty() {
+            return Err(in_file(faults.into()));
+        }
         check_controls(options.control, &tally)?;
         let admission =
             self.engine.read(|sql| keyless.judge(sql, &sender.scope, options.allow_overlap))?;
 
         let report = PostReport { unused_columns: file.unused_columns(), ..PostReport::default() };
-        let mut run = Run { sender, admission, options, report, on_refusal };
+        let mut run = Run { file: origin, sender, admission, options, report, on_refusal };
         std::thread::scope(|threads| {
             let (batches, ready) = sync_channel(1);
             threads.spawn(move || read_batches(file, keyless, &batches));
@@ -191,7 +220,12 @@ impl Run<'_> {
         let began_at = commit.position();
         let mut posted = posting::post(commit, &requests)?;
         self.admission.review(commit, &self.sender, began_at, batch, &mut posted.outcomes)?;
-        Ok(posted)
+        let entries =
+            batch.iter().zip(&posted.outcomes).filter_map(|((line, _), outcome)| match outcome {
+                Outcome::Posted(receipt) => Some((receipt.position, *line)),
+                _ => None,
+            });
+        self.file.record(commit, &entries.collect::<Vec<_>>()).map(|()| posted)
     }
 
     fn count(&mut self, batch: &Batch, posted: Posted) {
@@ -217,6 +251,41 @@ impl Run<'_> {
             }
         }
     }
+}
+
+/// An entry's amount is the sum of its debits, and a rule on an account concerns each that it has.
+fn faults_of(
+    inspector: &Inspector,
+    entry: &NewEntry,
+    currency: Option<CurrencyCode>,
+) -> BTreeSet<String> {
+    let on_side = |is_debit: bool| {
+        entry.postings.iter().filter(move |posting| posting.amount.is_negative() != is_debit)
+    };
+    let first = |is_debit| on_side(is_debit).next().map_or("", |posting| posting.account.as_str());
+    let whole = FeedRow {
+        date: entry.effective_on,
+        amount: entry.stated_debits(),
+        reference: &entry.reference,
+        description: &entry.description,
+        key: &entry.key,
+        debit: first(true),
+        credit: first(false),
+        currency: currency.as_ref().map_or("", CurrencyCode::as_str),
+        ..FeedRow::default()
+    };
+    let rows = entry.postings.iter().map(|posting| {
+        let (account, currency) = (
+            posting.account.as_str(),
+            posting.currency.as_ref().map_or(whole.currency, CurrencyCode::as_str),
+        );
+        match posting.amount.is_negative() {
+            true => FeedRow { account, currency, credit: account, ..whole },
+            false => FeedRow { account, currency, debit: account, ..whole },
+        }
+    });
+    let rows = rows.chain(entry.postings.is_empty().then_some(whole));
+    rows.flat_map(|row| inspector.faults_of(move |at| row.cell(at))).collect()
 }
 
 /// A pipe can be read only once, so it is copied first.

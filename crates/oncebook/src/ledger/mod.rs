@@ -17,6 +17,7 @@ mod keys;
 mod listing;
 mod movements;
 mod opening;
+mod origins;
 mod periods;
 mod posting;
 mod reports;
@@ -51,6 +52,8 @@ pub(crate) use self::movements::{
     reverse_own,
 };
 pub use self::opening::OpenBalances;
+pub use self::origins::Origin;
+pub(crate) use self::origins::sha256_of;
 pub(crate) use self::periods::check_periods;
 pub use self::periods::{ClosePeriod, ListPeriods, Period};
 use self::posting::{Sender, Submission};

@@ -4,7 +4,7 @@ use jiff::civil::Date;
 use oncebook_core::entry::{NewEntry, NewPosting};
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::rules::Control;
-use oncebook_core::text::{MAX_PROSE_BYTES, check_prose};
+use oncebook_core::text::check_reason;
 use oncebook_core::wire::Strict;
 use oncebook_store::Transaction;
 use schemars::JsonSchema;
@@ -48,10 +48,7 @@ impl Command for ReverseEntry {
     type Reply = Entry;
 
     fn check_form(&self) -> Result<(), Refusal> {
-        if self.reason.trim().is_empty() {
-            return Err(Code::Invalid.because("a reversal needs a reason"));
-        }
-        check_prose("the reason", &self.reason, MAX_PROSE_BYTES)
+        check_reason(&self.reason)
     }
 
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Entry> {

@@ -58,6 +58,15 @@ CREATE TABLE posted_file (
 ) {strict};
 CREATE INDEX posted_file_by_digest ON posted_file (source, digest);
 
+-- The entries from first_position to position came from successive lines of one file.
+CREATE TABLE entry_origin (
+  position {key},
+  first_position {int} NOT NULL,
+  first_line {int} NOT NULL,
+  name {text} NOT NULL,
+  sha256 {bytes} NOT NULL
+) {strict};
+
 -- What a hold would post, as JSON.
 CREATE TABLE hold (
   position {key},

@@ -49,6 +49,17 @@ pub(crate) static POSTING: Table = Table {
     ],
 };
 
+pub(crate) static ENTRY_ORIGIN: Table = Table {
+    name: "entry_origin",
+    columns: &[
+        ("position", Int),
+        ("first_position", Int),
+        ("first_line", Int),
+        ("name", Text),
+        ("sha256", Bytes),
+    ],
+};
+
 pub(crate) static POSTED_FILE: Table = Table {
     name: "posted_file",
     columns: &[

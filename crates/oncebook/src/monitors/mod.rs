@@ -8,6 +8,7 @@ use crate::book::lifecycle::check_lifecycles;
 use crate::book::{
     Actor, Engine, Head, Permission, Query, Role, Violation, Violations, check_chain,
 };
+use crate::datasets::check_datasets;
 use crate::ledger::{check_holds, check_index, check_ledger, check_periods};
 use crate::{Error, Result};
 
@@ -73,6 +74,7 @@ fn verify(engine: &Engine, kept: Option<Head>) -> Result<Verification> {
     run("lifecycles", &mut check_lifecycles)?;
     run("holds", &mut |sql, violations| check_holds(sql, &engine.settings, violations))?;
     run("index", &mut check_index)?;
+    run("datasets", &mut check_datasets)?;
     run("periods", &mut check_periods)?;
     Ok(Verification { ok: violations.0.is_empty(), entries, head, violations: violations.0 })
 }

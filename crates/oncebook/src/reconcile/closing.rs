@@ -3,6 +3,7 @@
 use jiff::civil::Date;
 use oncebook_core::reconciliation::Compare;
 use oncebook_core::refusal::{Code, Refusal};
+use oncebook_core::text::check_reason;
 use oncebook_core::text::quoted;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,7 @@ use super::summary::ReconcileReport;
 use super::terms::{Reconciliation, all_stored};
 use super::{DELIVERY_KIND, SCHEDULE_KIND};
 use crate::book::{Authority, Command, Commit, Permission, Role};
-use crate::breaks::{self, check_reason};
+use crate::breaks;
 use crate::rules::Rules;
 use crate::{Error, Result};
 

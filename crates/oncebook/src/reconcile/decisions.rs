@@ -7,6 +7,7 @@ use oncebook_core::entry::NewEntry;
 use oncebook_core::matching::{Class, Key, Side};
 use oncebook_core::reconciliation::Compare;
 use oncebook_core::refusal::{Code, Refusal};
+use oncebook_core::text::check_reason;
 use oncebook_core::wire::Strict;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ use super::sides::Reader;
 use super::terms::Reconciliation;
 use crate::Result;
 use crate::book::{Authority, Command, Commit, Permission, Role, not_found};
-use crate::breaks::{self, Break, EXPLAINED, Step, check_ids, check_reason};
+use crate::breaks::{self, Break, EXPLAINED, Step, check_ids};
 use crate::ledger::post_own;
 
 /// Match open items of both sides by hand. Their sums must agree within the tolerance. Money in and

@@ -109,6 +109,7 @@ impl Query for VerifyEvidence {
     type Reply = PackVerdict;
 
     fn answer(&self, _: &Engine, _: &Actor) -> Result<PackVerdict> {
+        check_key_form(self.public_key.as_deref())?;
         let found = check_seal(io::Cursor::new(&self.content), self.public_key.as_deref());
         Ok(found.map_err(|error| Error::in_file(Path::new("pack"), error))?.into())
     }
@@ -439,8 +440,16 @@ fn digest_before_signature(mut file: impl Read + Seek) -> io::Result<Hash> {
 /// The inner error says why the pack is not as it was signed. Without `public_key`, the caller must
 /// compare the signer's with one that it trusts: anybody can sign a pack with a key of their own.
 pub fn verify_evidence(path: &Path, public_key: Option<&str>) -> Result<Result<Evidence, String>> {
+    check_key_form(public_key)?;
     let found = File::open(path).and_then(|file| check_seal(file, public_key));
     found.map_err(|error| Error::in_file(path, error))
+}
+
+fn check_key_form(public_key: Option<&str>) -> Result<()> {
+    if public_key.is_some_and(|key| from_hex::<32>(&key.trim().to_lowercase()).is_none()) {
+        return Err(Code::Invalid.because("a public key is 64 hexadecimal digits").into());
+    }
+    Ok(())
 }
 
 fn check_seal(

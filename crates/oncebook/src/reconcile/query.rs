@@ -1,8 +1,9 @@
-//! A side that is a query on another database.
+//! A side that is a query on another database, or a dataset.
 
 use foldhash::HashMap;
 use jiff::civil::Date;
 use oncebook_core::calendar::check_date;
+use oncebook_core::dataset::{Kind as ColumnType, place_of};
 use oncebook_core::decimal::Decimal;
 use oncebook_core::matching::{Item, Side};
 use oncebook_core::reconciliation::Compare;
@@ -13,33 +14,76 @@ use oncebook_store::{Location, Row, Rows, Selection, Transaction, Value, values}
 use super::items::{Facts, ItemId, Kind, Record};
 use super::sides::{News, Reader};
 use super::tables::QUERY_ROW;
-use crate::Result;
 use crate::book::Commit;
+use crate::datasets::View;
+use crate::{Error, Result};
 
 const COLUMNS: [&str; 5] = ["date", "amount", "reference", "counterparty", "description"];
 const SELECT_ROW: &str =
     "SELECT id, dated_on, amount, reference, counterparty, description FROM query_row";
 
-/// Runs the side's query. Its rows have no ids yet, and without a date they are of `today`.
-pub(super) fn select(reader: &Reader<'_>, today: Date) -> Result<Vec<Record>> {
-    let Some((query, database)) = reader.feed.query.as_ref().zip(reader.feed.database.as_ref())
-    else {
-        return Ok(Vec::new());
-    };
-    let refuse = |detail: String| {
-        Code::SideUnreadable
-            .because(format!("the {} side's query on {database}: {detail}", reader.side))
-    };
-    // The book's rules never hold an address, so nobody who can change them can aim a server elsewhere.
-    let variable = format!("ONCEBOOK_SQL_{}", database.to_uppercase());
-    let address = std::env::var(&variable)
-        .map_err(|_| refuse(format!("set {variable} to a SQLite file or a postgres:// URL")))?;
-    let Selection { columns, rows } = Location::parse(&address, "public")
-        .and_then(|location| location.select(query))
-        .map_err(|error| refuse(error.to_string()))?;
+/// All that the side has now, each value as text. `None` for a side of another kind.
+fn selection(
+    sql: &mut Transaction<'_>,
+    reader: &Reader<'_>,
+) -> Result<Option<Result<Selection, String>>> {
+    if let Some(name) = &reader.feed.dataset {
+        let view = match Error::split(View::latest(sql, reader.settings, name))? {
+            Ok(view) => view,
+            Err(refusal) => return Ok(Some(Err(refusal.detail))),
+        };
+        let mut selection = Selection {
+            columns: view.columns.iter().map(|(name, _)| name.clone()).collect(),
+            rows: Vec::new(),
+        };
+        let shown = |(cell, (_, kind)): (&&str, &(String, ColumnType))| match cell.parse() {
+            Ok(instant) if *kind == ColumnType::Instant => {
+                reader.settings.date_at(instant).to_string()
+            }
+            _ => (*cell).to_owned(),
+        };
+        view.rows(sql, &mut |cells| {
+            selection.rows.push(cells.iter().zip(&view.columns).map(shown).collect());
+            Ok(())
+        })?;
+        return Ok(Some(Ok(selection)));
+    }
+    Ok(reader.feed.query.as_ref().zip(reader.feed.database.as_ref()).map(|(query, database)| {
+        // The book's rules never hold an address, so nobody who can change them can aim a server elsewhere.
+        let variable = format!("ONCEBOOK_SQL_{}", database.to_uppercase());
+        let address = std::env::var(&variable)
+            .map_err(|_| format!("set {variable} to a SQLite file or a postgres:// URL"))?;
+        Location::parse(&address, "public")
+            .and_then(|location| location.select(query))
+            .map_err(|error| error.to_string())
+    }))
+}
 
-    let places =
+/// The side's rows. They have no ids yet, and without a date they are of `today`.
+pub(super) fn select(
+    sql: &mut Transaction<'_>,
+    reader: &Reader<'_>,
+    today: Date,
+) -> Result<Vec<Record>> {
+    let Some(selection) = selection(sql, reader)? else { return Ok(Vec::new()) };
+    let what = if reader.feed.dataset.is_some() { "dataset" } else { "query on" };
+    let refuse = |detail: String| {
+        Code::SideUnreadable.because(format!(
+            "the {} side's {what} {}: {detail}",
+            reader.side,
+            reader.title()
+        ))
+    };
+    let Selection { columns, rows } = selection.map_err(refuse)?;
+    let mut places =
         COLUMNS.map(|name| columns.iter().position(|column| column.eq_ignore_ascii_case(name)));
+    for (field, given) in reader.feed.columns.iter().flat_map(|columns| &columns.0) {
+        let field =
+            place_of(COLUMNS.into_iter(), field).map_err(|refusal| refuse(refusal.detail))?;
+        let column = (!given.is_empty())
+            .then(|| place_of(columns.iter().map(String::as_str), &given.join("+")));
+        places[field] = column.transpose().map_err(|refusal| refuse(refusal.detail))?;
+    }
     let needed: &[usize] = match reader.of.definition().compare {
         Compare::Items => &[0, 1],
         Compare::Balances => &[1],
@@ -47,7 +91,7 @@ pub(super) fn select(reader: &Reader<'_>, today: Date) -> Result<Vec<Record>> {
     };
     if let Some(missing) = needed.iter().find(|at| places[**at].is_none()) {
         return Err(refuse(format!(
-            "it has no column `{}`; name one so with AS",
+            "it has no column `{}`; name one so, or say which it is with `columns`",
             COLUMNS[*missing]
         ))
         .into());
@@ -103,7 +147,7 @@ pub(super) fn identify(
             read_row(row).map(|(facts, item)| Record::new(reader.side, facts, item))
         })?;
     if rows.is_empty() && !earlier.is_empty() {
-        return Err(Code::SideUnreadable.because(format!("the {} side's query has given rows before, and now gives none; it must give all items so far", reader.side)).into());
+        return Err(Code::SideUnreadable.because(format!("the {} side has given rows before, and now gives none; it must give all items so far", reader.side)).into());
     }
     let mut ids: HashMap<Item<'_>, Vec<ItemId>> = HashMap::default();
     earlier.iter().for_each(|row| ids.entry(row.item()).or_default().push(row.facts.id));

@@ -136,14 +136,9 @@ pub(super) fn compare(
 ) -> Result<()> {
     let mut read = |reader: &Reader<'_>| {
         let mut news = reader.news(sql, reader.of.known_to(), &changes.was_open)?;
-        if reader.feed.query.is_some() {
-            query::identify(
-                sql,
-                reader,
-                &query::select(reader, changes.as_of)?,
-                &mut news,
-                &mut changes.unseen_rows,
-            )?;
+        if reader.feed.is_selected() {
+            let rows = query::select(sql, reader, changes.as_of)?;
+            query::identify(sql, reader, &rows, &mut news, &mut changes.unseen_rows)?;
             changes.alerts.extend(reader.alert_if_empty(news.pool.facts.len()));
         }
         Ok::<_, crate::Error>(news)

@@ -11,7 +11,7 @@ use crate::book::{Actor, Call, Engine, Settings, clock, execute};
 use crate::breaks::{self, NewBreak, Raiser};
 use crate::imports::version_of;
 use crate::rules::Rules;
-use crate::{Error, Result};
+use crate::{Error, Result, datasets};
 
 /// Returns how many it ran. Two processes may both run one, which has the effect of one run.
 pub(crate) fn run_scheduled(engine: &Engine, actor: &Actor) -> Result<u64> {
@@ -74,5 +74,12 @@ fn occasion(
     let versions = sources()
         .map(|source| Ok(version_of(sql, source)?.unwrap_or(0).to_string()))
         .collect::<Result<Vec<_>>>()?;
-    Ok(format!("{last_time}, rules {}, imports {}", rules.version, versions.join(" ")))
+    let datasets = definition.feeds().into_iter().filter_map(|feed| feed.dataset.as_deref());
+    let datasets =
+        datasets.map(|name| datasets::version_of(sql, name)).collect::<Result<Vec<_>>>()?;
+    Ok(format!(
+        "{last_time}, rules {}, imports {}, datasets {datasets:?}",
+        rules.version,
+        versions.join(" ")
+    ))
 }

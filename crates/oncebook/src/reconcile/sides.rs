@@ -24,7 +24,7 @@ pub(super) struct Reader<'a> {
     pub side: Side,
     pub of: &'a Reconciliation,
     pub feed: &'a Feed,
-    settings: &'a Settings,
+    pub settings: &'a Settings,
     filters: [Option<Regex>; 2],
     accounts: Vec<AccountState>,
     statements: Vec<StoredStatement>,
@@ -177,9 +177,9 @@ impl<'a> Reader<'a> {
     /// A query's side gives only its outstanding items.
     pub fn news(&self, sql: &mut Transaction<'_>, after: i64, open: &OpenItems) -> Result<News> {
         let mut news =
-            News { is_complete: after == 0 && self.feed.query.is_none(), ..News::default() };
+            News { is_complete: after == 0 && !self.feed.is_selected(), ..News::default() };
         let pool = &mut news.pool;
-        if after == 0 || self.feed.query.is_some() {
+        if after == 0 || self.feed.is_selected() {
             self.outstanding(|facts, item| pool.push(facts, item))?;
         }
         if !self.accounts.is_empty() {
@@ -224,7 +224,7 @@ impl<'a> Reader<'a> {
     /// The balance at the end of a day that the ledger or the bank itself gives, if it is that of the side's items.
     pub fn stated_balance(&self, sql: &mut Transaction<'_>, day: Date) -> Result<Option<i128>> {
         let is_partial = self.feed.is_filtered()
-            || self.feed.query.is_some()
+            || self.feed.is_selected()
             || self.feed.gross && self.of.definition().fees_to.is_none();
         let balance = match self.bank() {
             _ if is_partial => None,
@@ -268,12 +268,10 @@ impl<'a> Reader<'a> {
 
     /// How people call it.
     pub fn title(&self) -> String {
-        let Feed { account, accounts, source, bank_account, database, .. } = self.feed;
-        let names = account
-            .iter()
-            .chain(accounts)
-            .map(|name| name.as_str())
-            .chain(source.iter().chain(bank_account).chain(database).map(String::as_str));
+        let Feed { account, accounts, source, bank_account, database, dataset, .. } = self.feed;
+        let names = account.iter().chain(accounts).map(|name| name.as_str()).chain(
+            source.iter().chain(bank_account).chain(database).chain(dataset).map(String::as_str),
+        );
         names.collect::<Vec<_>>().join(" ").trim_end().into()
     }
 }

@@ -171,7 +171,7 @@ impl ReconciliationStatement {
                         found
                             .members
                             .iter()
-                            .filter(|member| readers[member.side as usize].feed.query.is_some())
+                            .filter(|member| readers[member.side as usize].feed.is_selected())
                             .copied(),
                     );
                 }
@@ -199,7 +199,7 @@ impl ReconciliationStatement {
                 .filter(|member| member.side == reader.side);
             *balance = match stated {
                 Some(stated) => stated,
-                None if reader.feed.query.is_some() => reader.balance_of(
+                None if reader.feed.is_selected() => reader.balance_of(
                     own.map(|member| (member.id, member.on, member.amount_minor)),
                     on,
                 )?,

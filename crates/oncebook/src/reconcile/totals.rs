@@ -26,7 +26,7 @@ fn balance_of(
     if let Some(stated) = reader.stated_balance(sql, changes.as_of)? {
         return Ok(stated);
     }
-    if reader.feed.query.is_none() {
+    if !reader.feed.is_selected() {
         return reader.summed_balance(sql, changes.as_of);
     }
     let rows = everything(sql, changes, reader)?;
@@ -147,7 +147,7 @@ fn everything(
     changes: &mut Changes,
     reader: &Reader<'_>,
 ) -> Result<Vec<Record>> {
-    let mut records = query::select(reader, changes.as_of)?;
+    let mut records = query::select(sql, reader, changes.as_of)?;
     let pool = reader.news(sql, 0, &OpenItems::new())?.pool;
     records.extend(
         (0..)

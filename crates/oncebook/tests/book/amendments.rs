@@ -403,14 +403,17 @@ on_both_stores!(
     fn a_shared_day_that_nets_to_nothing_and_has_no_references_is_left_to_people(place: &Place) {
         let files = [
             mt940(IBAN, 1, (4, 100), &[(4, 5), (5, 10), (5, -10)], 5),
-            mt940(IBAN, 2, (5, 105), &[(5, 10), (5, -10), (6, 20)], 6),
+            mt940(IBAN, 2, (5, 105), &[(5, -10), (5, 10), (6, 20)], 6),
         ];
         for (first, keep_stored, lines) in [(0, false, 4), (1, false, 4), (0, true, 6)] {
             let place = place.another();
             let book = book(&place);
             import(&book, &files[first]);
-            let second = import(&book, &files[1 - first]);
-            assert!(second.quarantined && second.reasons[0].detail.contains("net to nothing"));
+            assert!(import(&book, &files[1 - first]).quarantined);
+            let miscounted =
+                ImportStatement { expect_count: Some(9), ..statement("bank", &files[1 - first]) };
+            let second = book.run(&miscounted).unwrap();
+            assert!(second.reasons[1].detail.contains("net to nothing"), "every cause is shown");
             approved(&book, ReleaseImport { id: second.id, reason: "asked".into(), keep_stored });
             assert_eq!(bank_lines(&book).len(), lines);
         }

@@ -5,6 +5,7 @@ mod amendments;
 mod approvals;
 mod batches;
 mod compose;
+mod datasets;
 mod files;
 mod gaps;
 mod holds;

@@ -1,6 +1,14 @@
 use crate::support::*;
 
-const HISTORY: [&str; 34] = [
+const HISTORY: [&str; 42] = [
+    "entry_origin",
+    "file_part",
+    "dataset",
+    "mapping",
+    "edition",
+    "edition_reading",
+    "series",
+    "derivation",
     "command",
     "audit",
     "transition",
@@ -57,6 +65,17 @@ fn lived_in(place: &Place) -> Book {
     approved(&book, SignOff { name: None, on: "2026-01-31".parse().unwrap() });
     let hold = json!({"postings": withdrawal("", "1").postings, "expires_in_seconds": 3600});
     book.execute(Call::by(&me()).key("h"), &crate::support::request::<PlaceHold>(hold)).unwrap();
+    for prices in ["item,price\na,1\nb,2\n", "item,price\na,3\n"] {
+        let file = DataFile::of_bytes(prices.as_bytes()).ok();
+        book.run(&Load {
+            dataset: "prices".into(),
+            key: "item".parse().ok(),
+            file,
+            ..Load::default()
+        })
+        .unwrap();
+    }
+    book.run(&Derive { name: "one".into(), query: Some("SELECT 1".into()) }).unwrap();
     configure(&book, place, "units.PTS.decimals = 0");
     book.run(&crate::support::request::<CreateToken>(json!({"name": "old", "roles": ["reader"]})))
         .unwrap();
@@ -87,6 +106,9 @@ on_both_stores!(
                 assert!(place.sql(&change).unwrap_err().contains("append-only"), "{change}");
             }
         }
+        for change in ["UPDATE observation SET cells = cells", "DELETE FROM observation"] {
+            assert!(place.sql(change).unwrap_err().contains("append-only"), "{change}");
+        }
         assert!(place.sql("TRUNCATE posting").is_err());
         place
             .sql(if place.is_postgres() {
@@ -105,6 +127,10 @@ on_both_stores!(
                 "UPDATE posting SET amount = -amount WHERE account_id = 3",
                 &["balanced", "balances", "chain", "limits"],
             ),
+            ("UPDATE observation SET cells = '[\"9\"]' WHERE point = 'b'", &["datasets"]),
+            ("DELETE FROM observation WHERE point = 'b'", &["datasets"]),
+            ("UPDATE edition SET name = 'x'", &["chain"]),
+            ("UPDATE superseded SET observation_id = 1", &["datasets"]),
             ("UPDATE entry SET description = 'x' WHERE position = 9", &["chain"]),
             (
                 "UPDATE entry SET effective_on = '2026-01-01' WHERE position = 9",

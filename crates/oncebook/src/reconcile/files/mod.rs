@@ -131,7 +131,9 @@ pub(crate) fn reconcile_uploads(
         let mut file = tempfile::tempfile()?;
         file.write_all(&uploads[side].content).map(|()| file)
     };
-    compare(uploads.each_ref().map(|upload| Path::new(&upload.name)), open, request, config)
+    // Two uploads may have one name, and a result shows only what follows the slash.
+    let paths = Side::BOTH.map(|side| format!("{side}/{}", uploads[side as usize].name));
+    compare(paths.each_ref().map(Path::new), open, request, config)
 }
 
 fn compare(
@@ -179,11 +181,11 @@ fn compare(
 
     let mut alerts = Vec::new();
     for (read, ItemFile { file, .. }) in files.iter().zip(&sides) {
-        alerts.extend(
-            file.failed_controls
-                .first()
-                .map(|fault| Malformed::from(vec![fault.clone()]).describe(&read.name)),
-        );
+        // Those of single lines can be many, and the first shows what is wrong.
+        let (of_lines, of_the_whole): (Vec<_>, Vec<_>) =
+            file.failed_controls.iter().partition(|fault| fault.line.is_some());
+        let shown = of_lines.into_iter().take(1).chain(of_the_whole);
+        alerts.extend(shown.map(|fault| Malformed::from(vec![fault.clone()]).describe(&read.name)));
         alerts.extend(
             file.not_importable
                 .iter()

@@ -1,0 +1,220 @@
+//! Loads the same files in several untidy ways, each into a scratch book, and compares the results.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use jiff::civil::date;
+use jiff::{Span, ToSpan};
+use oncebook_core::dataset::{Definition, Names, Types, When};
+use oncebook_core::quality::Quality;
+use oncebook_core::refusal::Code;
+use oncebook_core::rules::Config;
+use oncebook_core::spelling::{Spelling, hex};
+use oncebook_formats::observations::ObservationFile;
+use oncebook_store::Location;
+use serde::Serialize;
+
+use super::Book;
+use crate::book::{Actor, BookOptions, Call};
+use crate::datasets::{DataFile, GetDataset, Load, QueryDataset};
+use crate::{Error, Result};
+
+/// What [`check_idempotent`] needs of its surroundings.
+pub trait TestBench {
+    /// A place that holds nothing, for the trial of that name.
+    fn scratch_book(&self, trial: &str) -> Result<Location>;
+
+    /// Starts `load` on `file` in another process, and kills that when half the keys are written.
+    fn kill_halfway(&self, trial: &str, load: &Load, file: &Path) -> Result<()>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Trial {
+    pub name: &'static str,
+    pub loads: usize,
+    /// The keys that have a value at the end.
+    pub rows: u64,
+    pub revisions: u64,
+    /// Of the normalized rows as they were known after each file.
+    pub checksum: String,
+    /// It ends as the first trial does.
+    pub same: bool,
+}
+
+/// Takes `files` for successive editions, each loaded as `load` says. `config` may define the dataset.
+pub fn check_idempotent(
+    files: &[PathBuf],
+    load: &Load,
+    config: &Config,
+    bench: &dyn TestBench,
+) -> Result<Vec<Trial>> {
+    let defined = config.datasets.get(&load.dataset).cloned();
+    let snapshot = load.snapshot || defined.as_ref().is_some_and(|defined| defined.snapshot);
+    // Half a file would miss an expected count, and would be no snapshot.
+    let defined = defined.map(|defined| Definition {
+        quality: Quality::default(),
+        snapshot: false,
+        ..defined
+    });
+    let rules = Config {
+        datasets: defined.iter().map(|defined| (load.dataset.clone(), defined.clone())).collect(),
+        ..Config::default()
+    };
+    let trials = Trials {
+        bench,
+        options: BookOptions { rules, ..BookOptions::default() },
+        name: &load.dataset,
+        editions: files.len(),
+    };
+    let edition = |(at, path): (usize, &PathBuf)| {
+        let Load { name, file, .. } = Load::from_file(&load.dataset, path)?;
+        Ok(Load {
+            name,
+            file,
+            known_at: Some(day_of(at)),
+            snapshot,
+            max_retracted: Some(100),
+            ..load.clone()
+        })
+    };
+    let loads = files.iter().enumerate().map(edition).collect::<Result<Vec<_>>>()?;
+
+    let (once, book) = trials.run("once", &loads, |_, _| Ok(()))?;
+    let mapping = book
+        .query(&Actor::oncebook(), &GetDataset { name: load.dataset.clone() })?
+        .mapping
+        .unwrap_or_default();
+    let types =
+        Types(mapping.typed_names().into_iter().map(|(name, kind)| (name.into(), kind)).collect());
+    let (mut shuffled, mut split) = (Vec::new(), Vec::new());
+    for load in &loads {
+        let in_file = |malformed| Error::in_file(Path::new(&load.name), malformed);
+        let file = load.file.as_ref().expect("it was given one").open().map_err(in_file)?;
+        let mut file =
+            ObservationFile::open(file, mapping.clone(), &load.options).map_err(in_file)?;
+        let width = mapping.names().count();
+        let mut rows = (file.read(Vec::new, |rows, row| {
+            rows.push(csv_line((0..width).map(|column| row.written(column))));
+            Ok(())
+        }))
+        .map_err(in_file)?;
+        let options =
+            oncebook_formats::ReadOptions { encoding: "utf-8".parse().ok(), ..file.understood() };
+        let rewritten = |rows: &[Vec<u8>], snapshot| {
+            let file =
+                Some(DataFile::of_bytes(&[csv_line(mapping.names()), rows.concat()].concat())?);
+            let (value, types) = (Some(Names(mapping.value.clone())), Some(types.clone()));
+            Ok::<_, Error>(Load {
+                file,
+                value,
+                types,
+                snapshot,
+                options: options.clone(),
+                ..load.clone()
+            })
+        };
+        let (first, second) = rows.split_at(rows.len() / 2);
+        split.extend([rewritten(second, snapshot)?, rewritten(first, false)?]);
+        rows.sort_by_cached_key(|row| Spelling::new("shuffle").bytes(row).finish());
+        shuffled.push(rewritten(&rows, snapshot)?);
+    }
+    shuffled.reverse();
+
+    let kill = |at: usize, book: &Book| {
+        let before = trials.outcome("killed", 0, book)?;
+        bench.kill_halfway("killed", &Load { file: None, ..loads[at].clone() }, &files[at])?;
+        match trials.outcome("killed", 0, book)? == before {
+            true => Ok(()),
+            false => Err(Code::WrongState.because("a killed load has left rows behind").into()),
+        }
+    };
+    let mut found = vec![
+        once.clone(),
+        trials.run("twice", &[&loads[..], &loads].concat(), |_, _| Ok(()))?.0,
+        trials.run("shuffled", &shuffled, |_, _| Ok(()))?.0,
+        trials.run("split", &split, |_, _| Ok(()))?.0,
+        trials.run("killed", &loads, kill)?.0,
+    ];
+    for trial in &mut found {
+        // Revisions are numbered as they arrive, and half a snapshot retracts what the other half restates.
+        let may_differ =
+            files.len() > 1 && (trial.name == "shuffled" || trial.name == "split" && snapshot);
+        trial.same = (trial.rows, &trial.checksum) == (once.rows, &once.checksum)
+            && (may_differ || trial.revisions == once.revisions);
+    }
+    Ok(found)
+}
+
+struct Trials<'a> {
+    bench: &'a dyn TestBench,
+    options: BookOptions,
+    name: &'a str,
+    editions: usize,
+}
+
+impl Trials<'_> {
+    fn run(
+        &self,
+        name: &'static str,
+        loads: &[Load],
+        before_each: impl Fn(usize, &Book) -> Result<()>,
+    ) -> Result<(Trial, Book)> {
+        let actor = Actor::oncebook();
+        let book = Book::init(&self.bench.scratch_book(name)?, &self.options, &actor)?;
+        for (at, load) in loads.iter().enumerate() {
+            before_each(at, &book)?;
+            book.execute(Call::by(&actor), load)?;
+        }
+        Ok((self.outcome(name, loads.len(), &book)?, book))
+    }
+
+    fn outcome(&self, trial: &'static str, loads: usize, book: &Book) -> Result<Trial> {
+        let (actor, name, mut digest) =
+            (Actor::oncebook(), self.name.to_owned(), Digest(Spelling::default()));
+        let summary = Error::split(book.query(&actor, &GetDataset { name: name.clone() }))?
+            .ok()
+            .map(|found| found.summary);
+        for at in (0..self.editions).filter(|_| summary.is_some()) {
+            let query = QueryDataset {
+                name: name.clone(),
+                as_of: Some(day_of(at)),
+                normalized: true,
+                ..QueryDataset::default()
+            };
+            book.read_dataset(&actor, &query, &mut digest)?;
+        }
+        let (rows, revisions) = summary.map_or((0, 0), |summary| (summary.rows, summary.revisions));
+        Ok(Trial {
+            name: trial,
+            loads,
+            rows,
+            revisions,
+            checksum: hex(&digest.0.finish()[..8]),
+            same: true,
+        })
+    }
+}
+
+/// Equal rows are written in equal pieces.
+struct Digest(Spelling);
+
+impl Write for Digest {
+    fn write(&mut self, piece: &[u8]) -> std::io::Result<usize> {
+        self.0.bytes(piece);
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+fn day_of(edition: usize) -> When {
+    let days: Span = (edition as i64).days();
+    When::Day(date(2000, 1, 1).saturating_add(days))
+}
+
+fn csv_line<'a>(cells: impl Iterator<Item = &'a str>) -> Vec<u8> {
+    let quoted: Vec<_> = cells.map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).collect();
+    (quoted.join(",") + "\n").into_bytes()
+}
