@@ -7,6 +7,7 @@ mod callers;
 mod formats;
 mod http;
 mod journal;
+mod load;
 mod post;
 mod reconcile;
 mod served;
@@ -39,6 +40,7 @@ enum Benchmark {
     Http(http::Http),
     Reconcile(reconcile::Reconcile),
     Formats(formats::Formats),
+    Load(load::Load),
 }
 
 fn main() -> Result {
@@ -51,6 +53,7 @@ fn main() -> Result {
         Benchmark::Callers(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Http(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Formats(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Load(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
     }
 }

@@ -47,21 +47,25 @@ impl Stage {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Result<Command> {
+        self.plain_command(&[&["--json"], arguments].concat())
+    }
+
+    pub fn plain_command(&self, arguments: &[&str]) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name("oncebook"));
         command.env("ONCEBOOK_DB", &self.db).env("ONCEBOOK_BOOK", &self.schema);
-        command
-            .env("ONCEBOOK_LOG", "warn")
-            .arg("--json")
-            .args(arguments)
-            .current_dir(self.folder.path());
+        command.env("ONCEBOOK_LOG", "warn").args(arguments).current_dir(self.folder.path());
         Ok(command)
     }
 
-    /// Times the whole process, so start-up, indexing and the last checkpoint all count.
     pub fn run(&self, arguments: &[&str]) -> Result<Run> {
+        let run = self.time(self.command(arguments)?)?;
+        Ok(Run { reply: serde_json::from_slice(&std::fs::read(self.path("reply"))?)?, ..run })
+    }
+
+    /// Times the whole process, so start-up, indexing and the last checkpoint all count. Its output is the file `reply`.
+    pub fn time(&self, mut command: Command) -> Result<Run> {
         let (started, mut peak_kib) = (Instant::now(), 0);
-        let mut child =
-            self.command(arguments)?.stdout(File::create(self.path("reply"))?).spawn()?;
+        let mut child = command.stdout(File::create(self.path("reply"))?).spawn()?;
         let status = loop {
             if let Some(status) = child.try_wait()? {
                 break status;
@@ -76,13 +80,9 @@ impl Stage {
         };
         let took = started.elapsed();
         if !matches!(status.code(), Some(0 | 1)) {
-            return Err(format!("{arguments:?} ended with {status}").into());
+            return Err(format!("{command:?} ended with {status}").into());
         }
-        Ok(Run {
-            reply: serde_json::from_slice(&std::fs::read(self.path("reply"))?)?,
-            took,
-            peak_mib: peak_kib / 1024,
-        })
+        Ok(Run { reply: Value::Null, took, peak_mib: peak_kib / 1024 })
     }
 
     /// `None` for PostgreSQL.

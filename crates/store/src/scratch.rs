@@ -1,5 +1,6 @@
 //! A private, temporary SQLite database, in which a user's query can reach only what was put there.
 
+use std::cmp::Ordering;
 use std::time::{Duration, Instant};
 
 use rusqlite::functions::{Aggregate, Context, FunctionFlags, WindowAggregate};
@@ -7,7 +8,7 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::{Value, ValueRef};
 
 use crate::view::identifier;
-use crate::{Error, Result};
+use crate::{Cast, Error, Result};
 
 /// Sums are exact to so many decimals.
 const SUM_DECIMALS: i32 = 18;
@@ -16,39 +17,40 @@ const SUM_DECIMALS: i32 = 18;
 pub struct Scratch(rusqlite::Connection);
 
 impl Scratch {
-    pub fn new() -> Result<Self> {
+    /// `compare` orders the values of a column that holds no numbers.
+    pub fn new(compare: fn(Cast, &str, &str) -> Ordering) -> Result<Self> {
         // With no name, it is a file that goes away by itself.
         let link = rusqlite::Connection::open("")?;
         link.execute_batch("PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536; BEGIN")?;
         link.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         link.create_window_function("sum", 1, FunctionFlags::SQLITE_DETERMINISTIC, ExactSum)?;
+        for cast in [Cast::Text, Cast::Instant] {
+            link.create_collation(format!("by_{cast:?}").as_str(), move |a, b| {
+                compare(cast, a, b)
+            })?;
+        }
         Ok(Self(link))
     }
 
-    /// Creates a table, and returns what adds a row to it. Each column says whether it holds numbers.
+    /// Creates a table, and returns what adds a row to it. An empty cell is `NULL`.
     pub fn table<'a>(
         &'a self,
         name: &str,
-        columns: &'a [(&str, bool)],
+        columns: &[(&str, Cast)],
     ) -> Result<impl FnMut(&[&str]) -> Result<()> + use<'a>> {
-        // A column of type TEXT or REAL would change large whole numbers, and NUMERIC would make 5.0 / 2 two.
-        let declared: Vec<_> = (columns.iter())
-            .map(|(name, is_number)| identifier(name) + if *is_number { "" } else { " TEXT" })
-            .collect();
+        let declare = |(name, cast): &(&str, Cast)| match cast {
+            // NUMERIC would make 5.0 / 2 two.
+            Cast::Number => identifier(name) + " REAL",
+            Cast::Text | Cast::Instant => format!("{} TEXT COLLATE by_{cast:?}", identifier(name)),
+            Cast::Date | Cast::LocalTime => identifier(name) + " TEXT",
+        };
+        let declared: Vec<_> = columns.iter().map(declare).collect();
         let name = identifier(name);
         self.0.execute_batch(&format!("CREATE TABLE {name} ({})", declared.join(", ")))?;
         let places = vec!["?"; columns.len()].join(",");
         let mut insert = self.0.prepare(&format!("INSERT INTO {name} VALUES ({places})"))?;
         Ok(move |cells: &[&str]| {
-            let values = cells.iter().zip(columns).map(|(cell, (_, is_number))| {
-                match (cell.parse(), cell.parse()) {
-                    _ if cell.is_empty() => ValueRef::Null,
-                    _ if !is_number => ValueRef::Text(cell.as_bytes()),
-                    (Ok(whole), _) if cell.len() > 15 => ValueRef::Integer(whole),
-                    (_, Ok(number)) => ValueRef::Real(number),
-                    _ => ValueRef::Text(cell.as_bytes()),
-                }
-            });
+            let values = cells.iter().map(|cell| Some(cell).filter(|cell| !cell.is_empty()));
             Ok(insert.execute(rusqlite::params_from_iter(values)).map(drop)?)
         })
     }

@@ -19,12 +19,17 @@ const TURN: Duration = Duration::from_millis(50);
 const STEP_ASIDE: Duration = Duration::from_micros(600);
 const POLL: Duration = Duration::from_micros(200);
 
-/// Statement sizes for bulk inserts, largest first. Each is prepared once.
-const ROWS_PER_INSERT: [usize; 3] = [64, 8, 1];
+const USUAL_CACHE: &str = "PRAGMA cache_size = -49152";
+const SMALL_CACHE: &str = "PRAGMA cache_size = -2048";
+
+/// Statement sizes for bulk inserts, largest first. Each is prepared once. On a STRICT table, every
+/// statement first copies the pages that it will change to a journal of its own, so large ones pay.
+const ROWS_PER_INSERT: [usize; 4] = [1024, 64, 8, 1];
 
 pub(crate) struct Sqlite {
     link: rusqlite::Connection,
     writing: bool,
+    has_small_cache: bool,
     turn_began: Instant,
     last_write_ended: Instant,
 }
@@ -52,16 +57,23 @@ impl Sqlite {
         let mut link = rusqlite::Connection::open_with_flags(path, flags)?;
         link.busy_handler(Some(wait_for_lock))?;
         link.set_prepared_statement_cache_capacity(256);
-        let settings =
-            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -49152;
+        let settings = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
             PRAGMA wal_autocheckpoint = 16384; PRAGMA journal_size_limit = 134217728;
             PRAGMA trusted_schema = OFF";
-        link.execute_batch(settings).map_err(|error| match error.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase) => Error::NotABook(path.display().to_string()),
-            _ => error.into(),
+        link.execute_batch(&format!("{settings}; {USUAL_CACHE}")).map_err(|error| {
+            match error.sqlite_error_code() {
+                Some(ErrorCode::NotADatabase) => Error::NotABook(path.display().to_string()),
+                _ => error.into(),
+            }
         })?;
         let now = Instant::now();
-        Ok(Self { link, writing: false, turn_began: now, last_write_ended: now })
+        Ok(Self {
+            link,
+            writing: false,
+            has_small_cache: false,
+            turn_began: now,
+            last_write_ended: now,
+        })
     }
 
     fn end(&mut self, sql: &str) -> Result<()> {
@@ -80,6 +92,9 @@ fn wait_for_lock(attempts: i32) -> bool {
 
 impl Dialect for Sqlite {
     fn begin(&mut self, access: Access) -> Result<()> {
+        if std::mem::take(&mut self.has_small_cache) {
+            self.link.execute_batch(USUAL_CACHE)?;
+        }
         if access == Access::Read {
             return self.execute("BEGIN", &[]).map(drop);
         }
@@ -140,6 +155,11 @@ impl Dialect for Sqlite {
             .map_err(|error| unexpected(&error))
     }
 
+    fn expect_one_pass(&mut self) -> Result<()> {
+        self.has_small_cache = true;
+        Ok(self.link.execute_batch(SMALL_CACHE)?)
+    }
+
     fn insert(&mut self, rows: &Rows<'_>, conflict_clause: &str) -> Result<()> {
         let (name, width) = (rows.table.name, rows.table.columns.len());
         let (columns, row) =
@@ -151,7 +171,6 @@ impl Dialect for Sqlite {
                 continue;
             }
             rest = chunks.remainder();
-            // With OR ROLLBACK, SQLite keeps no journal for undoing the single statement.
             let tuples = vec![row.as_str(); count].join(",");
             let sql = format!(
                 "INSERT OR ROLLBACK INTO {name} ({columns}) VALUES {tuples} {conflict_clause}"
@@ -274,7 +293,7 @@ fn bind(statement: &mut Statement<'_>, at: usize, value: Value<'_>) -> rusqlite:
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn value<'a>(
     row: &'a rusqlite::Row<'_>,
     column: usize,

@@ -36,6 +36,9 @@ pub(crate) trait Dialect: Send {
     ) -> Result<()>;
     fn lock_row(&mut self, sql: &str, on_row: OnRow<'_>) -> Result<Timestamp>;
     fn clock(&mut self) -> Result<Timestamp>;
+    fn expect_one_pass(&mut self) -> Result<()> {
+        Ok(())
+    }
     fn insert(&mut self, rows: &Rows<'_>, conflict_clause: &str) -> Result<()>;
 
     /// Readies the place for a first migration. It runs outside a transaction.
@@ -173,6 +176,11 @@ impl Transaction<'_> {
     /// The database's clock, which all servers of a book share.
     pub fn clock(&mut self) -> Result<Timestamp> {
         self.attempt(|dialect| dialect.clock())
+    }
+
+    /// Says that the rest of it walks through many rows in order, so that caching them would not pay.
+    pub fn expect_one_pass(&mut self) -> Result<()> {
+        self.attempt(|dialect| dialect.expect_one_pass())
     }
 
     pub fn insert(&mut self, rows: &Rows<'_>) -> Result<()> {

@@ -124,7 +124,7 @@ pub(crate) enum Source<'a> {
 }
 
 impl<'a> Row<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn get<T: FromValue<'a>>(self, column: usize) -> Result<T> {
         let value = self.value(column, T::TYPE)?;
         T::from_value(value).ok_or_else(|| unexpected(&value))
@@ -136,13 +136,24 @@ impl<'a> Row<'a> {
         self.get(column).map(Option::unwrap_or_default)
     }
 
+    /// The bytes of a text that is only compared, and so needs no check.
+    #[inline]
+    pub fn text_bytes(self, column: usize) -> Result<&'a [u8]> {
+        match self.0 {
+            Source::Sqlite(row) => {
+                row.get_ref(column)?.as_bytes().map_err(|error| unexpected(&error))
+            }
+            Source::Postgres(_) => self.text(column).map(str::as_bytes),
+        }
+    }
+
     /// Reads text that was written from a `T`.
     pub fn parse<T: std::str::FromStr>(self, column: usize) -> Result<T> {
         let text: &str = self.get(column)?;
         text.parse().map_err(|_| unexpected(&text))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(self, column: usize, expected: Type) -> Result<Value<'a>> {
         match self.0 {
             Source::Sqlite(row) => sqlite::value(row, column, expected),

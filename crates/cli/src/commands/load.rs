@@ -78,6 +78,10 @@ impl Load {
         if report.quarantined {
             warn(Malformed::from(report.reasons.clone()).describe(&request.name));
         }
+        report
+            .types
+            .iter()
+            .for_each(|types| warn(format_args!("note: the file shows these types: {types}")));
         note_unused(&report.unused_columns);
         global.show(&report, |out| say(out, &report))?;
         Ok(Status::clean_if(!report.quarantined))

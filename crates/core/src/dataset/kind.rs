@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::number;
 use crate::refusal::{Code, Refusal};
@@ -34,7 +35,7 @@ impl Kind {
         let day = || parse_date(text).ok();
         let normal = match self {
             _ if text.is_empty() => Some(String::new()),
-            Self::Text => Some(text.into()),
+            Self::Text => Some(normal_text(text)),
             Self::Number => number::normal(text),
             Self::Date => day().map(|day| day.to_string()),
             Self::Instant => (text.parse::<Timestamp>().ok().map(|instant| instant.to_string()))
@@ -62,7 +63,21 @@ impl Kind {
             Self::Number => number::compare(a, b),
             // A whole second comes before its fractions.
             Self::Instant => a.trim_end_matches('Z').cmp(b.trim_end_matches('Z')),
-            _ => a.cmp(b),
+            // Codes of digits come first, in the order of their numbers.
+            Self::Text => {
+                let rank = |text| {
+                    let is_a_code = str::bytes(text).all(|byte| byte.is_ascii_digit());
+                    let number = if is_a_code { text.trim_start_matches('0') } else { "" };
+                    (!is_a_code, number.len(), number, text)
+                };
+                rank(a).cmp(&rank(b))
+            }
+            Self::Date | Self::LocalTime => a.cmp(b),
         }
     }
+}
+
+/// Saving on another system changes line ends and how accents are encoded, and must not make it another value.
+pub fn normal_text(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n").nfc().collect()
 }

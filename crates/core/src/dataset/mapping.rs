@@ -1,6 +1,6 @@
 //! A dataset's parser: which columns are read, and how. Each change of it is a new version.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -25,6 +25,8 @@ pub struct Mapping {
     pub point: usize,
     /// Every value column that it has ever had, in the order in which values are stored.
     pub slots: Vec<String>,
+    /// The columns whose types only a file has shown.
+    pub guessed: BTreeSet<String>,
     /// Until the first file is read: whether its headers give the names their spelling.
     #[serde(skip)]
     pub takes_names: bool,
@@ -121,6 +123,10 @@ impl Mapping {
                 columns.insert(name.to_owned(), column);
             }
         }
+        let is_stated = |name: &String| {
+            known(&definition.columns, name).is_some_and(|column| column.kind.is_some())
+        };
+        mapping.guessed.retain(|name| !is_stated(name) && columns.contains_key(name));
         Ok(Self { columns, takes_names: stored.is_none() && definition.key.is_empty(), ..mapping })
     }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::editions::{Edition, Precedence, When};
 pub use self::filter::{Condition, Filter};
-pub use self::kind::Kind;
+pub use self::kind::{Kind, normal_text};
 pub use self::mapping::{Mapping, Names, Types};
 use crate::decimal::Decimal;
 use crate::quality::Quality;
@@ -65,6 +65,9 @@ pub struct Column {
     /// Other headers that files give it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub headers: Vec<String>,
+    /// A file may lack this value column, whose cells are then empty.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
     /// For a date or a time, as in `%d/%m/%Y %H:%M`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<String>,

@@ -145,6 +145,22 @@ impl Items {
         self.days[at as usize]
     }
 
+    /// The first and the last day of some.
+    pub fn days_of(&self, rows: &[u32]) -> Option<[Date; 2]> {
+        // Numbers compare without a branch.
+        let number = |at: &u32| {
+            let day = self.on(*at);
+            (i64::from(day.year()) << 16 | i64::from(day.month()) << 8 | i64::from(day.day())) << 32
+                | i64::from(*at)
+        };
+        let ends = rows
+            .iter()
+            .map(number)
+            .map(|day| [day; 2])
+            .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
+        ends.map(|ends| ends.map(|number| self.on(number as u32)))
+    }
+
     /// Of its reference.
     #[inline]
     pub fn key(&self, at: u32) -> Key {

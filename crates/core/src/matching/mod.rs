@@ -180,17 +180,15 @@ impl<'a> Engine<'a> {
     fn new(task: Task<'a>, items: [&'a Items; 2], rows: [&[u32]; 2]) -> Self {
         let [(left_states, left_days), (right_states, right_days)] =
             on_both_sides(rows[0].len(), |side| {
-                let (items, rows) = (items[side], rows[side]);
-                let (mut states, mut days) =
-                    (vec![State::Absent; items.len()], (task.as_of, task.as_of));
-                for &at in rows {
-                    states[at as usize] = State::Open;
-                    days = (days.0.min(items.on(at)), days.1.max(items.on(at)));
-                }
-                (states, days)
+                let mut states = vec![State::Absent; items[side].len()];
+                rows[side].iter().for_each(|at| states[*at as usize] = State::Open);
+                (states, items[side].days_of(rows[side]))
             });
-        let all_days = [left_days.0, left_days.1, right_days.0, right_days.1]
+        let all_days = [left_days, right_days]
             .into_iter()
+            .flatten()
+            .flatten()
+            .chain([task.as_of])
             .chain(task.earlier.iter().map(|settled| settled.on));
         Self {
             task,

@@ -5,9 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use jiff::civil::DateTime;
-use jiff::tz::Offset;
 use oncebook_core::dataset::{Kind, cells};
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::column::writer::ColumnWriter;
@@ -23,7 +21,7 @@ const GROUP_BYTES: usize = 16 << 20;
 const MAX_DIGITS: usize = 38;
 /// So many always fit in 64 bits.
 const SHORT_DIGITS: usize = 18;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+const MICROS_PER_DAY: i128 = 86_400_000_000;
 
 pub(super) struct ParquetRows {
     columns: Vec<Column>,
@@ -126,7 +124,7 @@ impl Column {
 
     /// In units of the last decimal, in days, or in microseconds.
     fn number(&self, cell: &str) -> Option<i128> {
-        let instant = match self.kind {
+        let time: DateTime = match self.kind {
             Kind::Text => return None,
             Kind::Number => {
                 let (whole, fraction) = cell.split_once('.').unwrap_or((cell, ""));
@@ -137,13 +135,13 @@ impl Column {
                 let sign = if whole.starts_with('-') { -1 } else { 1 };
                 return Some(sign * units * 10_i128.pow((self.digits[1] - fraction.len()) as u32));
             }
-            Kind::Instant => cell.parse::<Timestamp>().ok()?,
-            Kind::Date | Kind::LocalTime => {
-                Offset::UTC.to_timestamp(cell.parse::<DateTime>().ok()?).ok()?
+            Kind::Instant | Kind::Date | Kind::LocalTime => {
+                cell.trim_end_matches('Z').parse().ok()?
             }
         };
+        let micros = time.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_micros();
         let unit = if self.kind == Kind::Date { MICROS_PER_DAY } else { 1 };
-        (instant.subsec_nanosecond() % 1000 == 0).then(|| (instant.as_microsecond() / unit).into())
+        (time.subsec_nanosecond() % 1000 == 0).then_some(micros / unit)
     }
 
     fn field(&self) -> Written<Type> {

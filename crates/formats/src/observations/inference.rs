@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 use oncebook_core::dataset::{Column, Kind, Mapping, is_same_name};
 use oncebook_core::text::quoted;
 
-use super::{headers_of, is_a_total_row};
+use super::{is_a_total_row, place_in};
 use crate::table::named::NamedTable;
-use crate::table::typed::{Typed, shown_kind};
+use crate::table::typed::{Typed, is_a_code, shown_kind};
 use crate::{Malformed, ReadOptions};
 
 /// A type is told from so many filled cells. A later cell that does not fit it is refused.
@@ -24,9 +24,11 @@ pub(super) fn complete(
     table: &NamedTable<'_>,
     options: &ReadOptions,
 ) -> Result<(), Malformed> {
-    let place_of = |mapping: &Mapping, name: &str| table.place_of(&headers_of(mapping, name));
-    let key_places =
-        mapping.key.iter().map(|name| place_of(mapping, name)).collect::<Result<Vec<_>, _>>()?;
+    let key_places = mapping
+        .key
+        .iter()
+        .map(|name| place_in(table, mapping, name))
+        .collect::<Result<Vec<_>, _>>()?;
     if mapping.value.is_empty() {
         let others = table
             .header
@@ -47,8 +49,13 @@ pub(super) fn complete(
 
     let mut unknown = Vec::new();
     for name in mapping.names().filter(|name| mapping.columns[*name].kind.is_none()) {
-        let as_number = Typed::new(Kind::Number, &mapping.columns[name]);
-        unknown.push((name.to_owned(), place_of(mapping, name)?, as_number, Sample::default()));
+        let as_number = Typed::new(Kind::Number, &mapping.columns[name], false);
+        unknown.push((
+            name.to_owned(),
+            place_in(table, mapping, name)?,
+            as_number,
+            Sample::default(),
+        ));
     }
     let mut rows = 0;
     table.read(|line, cells| {
@@ -82,6 +89,7 @@ pub(super) fn complete(
     }
     for (name, .., sample) in unknown {
         let kind = sample.kind(&name, mapping.key.contains(&name))?;
+        mapping.guessed.insert(name.clone());
         let column: &mut Column = mapping.columns.entry(name).or_default();
         column.kind = Some(kind);
         column.decimals = column.decimals.or(sample.decimals().filter(|_| kind == Kind::Number));
@@ -93,7 +101,8 @@ impl Sample {
     /// A number in a key is a code, in which `7` is not `007`.
     fn kind(&self, name: &str, is_key: bool) -> Result<Kind, Malformed> {
         let has_codes = self.cells.iter().any(|(_, cell, kind)| {
-            *kind == Kind::Text && cell.bytes().all(|byte| byte.is_ascii_digit())
+            *kind == Kind::Text
+                && (is_a_code(cell) || cell.bytes().all(|byte| byte.is_ascii_digit()))
         });
         let has_times = self.cells.iter().any(|(.., kind)| *kind == Kind::LocalTime);
         let kind_of = |(.., kind): &(u64, String, Kind)| match kind {

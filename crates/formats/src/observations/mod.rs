@@ -38,27 +38,37 @@ pub struct Observation<'a> {
 }
 
 impl ObservationFile {
-    /// Completes the mapping with the value columns and the types that the file shows.
+    /// Completes the mapping with the value columns and the types that the file shows. `usual` is how
+    /// earlier files were [understood](Self::understood).
     pub fn open(
         file: File,
         mut mapping: Mapping,
         options: &ReadOptions,
+        usual: &[ReadOptions],
     ) -> Result<Self, Malformed> {
         let options = options.clone().or(&mapping.read);
         let source = Opened::new(Input::of_file(file)?.only_member()?, &options)?.into_source()?;
-        let wanted: Vec<_> = mapping.names().map(|name| headers_of(&mapping, name)).collect();
+        let wanted: Vec<_> = mapping
+            .names()
+            .filter(|name| !is_optional(&mapping, name))
+            .map(|name| headers_of(&mapping, name))
+            .collect();
         let table = NamedTable::new(source, &wanted, &options)?;
         if !mapping.is_complete() {
             inference::complete(&mut mapping, &table, &options)?;
         }
         let column = |name| {
             Ok((
-                table.place_of(&headers_of(&mapping, name))?,
-                Typed::new(mapping.kind(name), &mapping.columns[name]),
+                place_in(&table, &mapping, name)?,
+                Typed::new(
+                    mapping.kind(name),
+                    &mapping.columns[name],
+                    mapping.guessed.contains(name),
+                ),
             ))
         };
         let columns = mapping.names().map(column).collect::<Result<_, Malformed>>()?;
-        let conventions = Conventions::new(&options, table.has_thousandths());
+        let conventions = Conventions::new(&options, usual, table.has_thousandths());
         Ok(Self { table, options, conventions, mapping, columns })
     }
 
@@ -135,6 +145,16 @@ impl ObservationFile {
 
 fn doubtful_total(row: &str) -> Cause {
     format!("{row} may be a total or an observation; pass --totals skip or --totals keep").into()
+}
+
+fn is_optional(mapping: &Mapping, name: &str) -> bool {
+    mapping.columns.get(name).is_some_and(|column| column.optional)
+        && mapping.key.iter().all(|part| part != name)
+}
+
+/// A column that the file lacks is beyond every row.
+fn place_in(table: &NamedTable<'_>, mapping: &Mapping, name: &str) -> Result<usize, Malformed> {
+    Ok(table.place_of(&headers_of(mapping, name))?.unwrap_or(usize::MAX))
 }
 
 fn headers_of<'a>(mapping: &'a Mapping, name: &'a str) -> Vec<&'a str> {

@@ -35,9 +35,13 @@ pub fn read_items(mut file: File, options: &ReadOptions) -> Result<ItemFile, Mal
             let (file, figures, texts) =
                 tabular::read_rows::<Texts>(opened.into_source()?, options)?;
             let mut booked = Booked::of(&file, figures.len());
-            (0..).zip(&figures).for_each(|(at, figure)| booked.add(figure.statement as usize, at));
-            let (amounts, days) =
-                figures.iter().map(|figure| (figure.amount_minor, figure.booked_on)).unzip();
+            let (mut amounts, mut days) =
+                (Vec::with_capacity(figures.len()), Vec::with_capacity(figures.len()));
+            for (at, figure) in (0..).zip(&figures) {
+                booked.add(figure.statement as usize, at);
+                amounts.push(figure.amount_minor);
+                days.push(figure.booked_on);
+            }
             let items = Items::new(amounts, days, texts);
             return Ok(ItemFile { booked: booked.rows, file, items });
         }

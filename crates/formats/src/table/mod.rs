@@ -295,6 +295,13 @@ impl<T: Copy + PartialEq> Convention<T> {
         self.settled
     }
 
+    /// For a doubt that the file itself has not removed.
+    fn fall_back_on(&self, mut usual: impl Iterator<Item = T>) {
+        if self.needed.get() && self.shown.get().is_none() {
+            self.shown.set(usual.next().filter(|first| usual.all(|other| other == *first)));
+        }
+    }
+
     /// Whether a cell was in doubt, and the rest of the file has now removed the doubt.
     fn settle(&mut self) -> bool {
         if self.settled.is_some() || !self.needed.get() || self.shown_both_ways.get() {

@@ -68,7 +68,7 @@ impl<'a> NamedTable<'a> {
             let lacking = wanted.iter().filter(|names| places(&cells, names).is_empty());
             let lacking: Vec<_> = lacking.map(|names| quoted(names[0])).collect();
             let cause = format!(
-                "the header lacks {}; it has {}",
+                "the header lacks {}, and has {}; in the config, a column can have other `headers` or be `optional`",
                 lacking.join(", "),
                 quoted(&cells.join(","))
             );
@@ -77,9 +77,10 @@ impl<'a> NamedTable<'a> {
         Ok(Self { source, layout, header_line, header })
     }
 
-    pub fn place_of(&self, names: &[&str]) -> Result<usize, Malformed> {
+    pub fn place_of(&self, names: &[&str]) -> Result<Option<usize>, Malformed> {
         match places(&self.header, names)[..] {
-            [only] => Ok(only),
+            [] => Ok(None),
+            [only] => Ok(Some(only)),
             _ => Err(Malformed::at(
                 self.header_line.max(1),
                 format!("two columns are named like {}; rename one", quoted(names[0])),

@@ -1,8 +1,8 @@
 //! A Parquet file as rows. Lists are left out, and an instant has the date that it has in UTC.
 
 use bytes::Bytes;
-use jiff::Timestamp;
-use jiff::tz::Offset;
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
 use oncebook_core::decimal::{Decimal, MAX_DECIMALS};
 use oncebook_core::spelling::hex;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
@@ -28,11 +28,21 @@ enum Meaning {
     Unsigned,
     Decimal(i32),
     /// In units of so many nanoseconds since 1970.
-    Time(i128),
-    /// The same, in no zone.
-    LocalTime(i128),
-    Date,
+    Time(i128, Shown),
     Uuid,
+}
+
+#[derive(Clone, Copy)]
+enum Shown {
+    Instant,
+    Local,
+    Date,
+    TimeOfDay,
+}
+
+fn since_1970(number: i128, unit: i128) -> Option<DateTime> {
+    let span = SignedDuration::try_from_nanos_i128(number.checked_mul(unit)?)?;
+    DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(span).ok()
 }
 
 impl Parquet {
@@ -107,9 +117,9 @@ fn add_column(
         }),
         ColumnReader::Int64ColumnReader(reader) => batch
             .add(reader, |row, number| meaning.push(row, (*number).into(), number.cast_unsigned())),
-        ColumnReader::Int96ColumnReader(reader) => {
-            batch.add(reader, |row, time| Meaning::Time(1000).push(row, time.to_micros().into(), 0))
-        }
+        ColumnReader::Int96ColumnReader(reader) => batch.add(reader, |row, time| {
+            Meaning::Time(1000, Shown::Instant).push(row, time.to_micros().into(), 0)
+        }),
         ColumnReader::FloatColumnReader(reader) => {
             batch.add(reader, |row, number| row.push_value(number))
         }
@@ -165,19 +175,21 @@ impl Batch<'_> {
 impl Meaning {
     fn of(column: &ColumnDescriptor) -> Self {
         use ConvertedType::*;
+        let nanos = |unit: &TimeUnit| match unit {
+            TimeUnit::NANOS => 1,
+            TimeUnit::MICROS => 1000,
+            TimeUnit::MILLIS => 1_000_000,
+        };
         match (column.logical_type_ref(), column.converted_type()) {
             (Some(LogicalType::Uuid), _) => Self::Uuid,
-            (Some(LogicalType::Timestamp(time)), _) => {
-                let unit = match time.unit {
-                    TimeUnit::NANOS => 1,
-                    TimeUnit::MICROS => 1000,
-                    TimeUnit::MILLIS => 1_000_000,
-                };
-                if time.is_adjusted_to_u_t_c { Self::Time(unit) } else { Self::LocalTime(unit) }
-            }
-            (_, TIMESTAMP_MICROS) => Self::Time(1000),
-            (_, TIMESTAMP_MILLIS) => Self::Time(1_000_000),
-            (_, DATE) => Self::Date,
+            (Some(LogicalType::Timestamp(time)), _) => Self::Time(
+                nanos(&time.unit),
+                if time.is_adjusted_to_u_t_c { Shown::Instant } else { Shown::Local },
+            ),
+            (Some(LogicalType::Time(time)), _) => Self::Time(nanos(&time.unit), Shown::TimeOfDay),
+            (_, TIMESTAMP_MICROS) => Self::Time(1000, Shown::Instant),
+            (_, TIMESTAMP_MILLIS) => Self::Time(1_000_000, Shown::Instant),
+            (_, DATE) => Self::Time(86_400_000_000_000, Shown::Date),
             (_, DECIMAL) => Self::Decimal(column.type_scale()),
             (_, UINT_32 | UINT_64) => Self::Unsigned,
             _ => Self::Plain,
@@ -192,21 +204,13 @@ impl Meaning {
                 Ok(_) if number % 10 == 0 => Self::Decimal(scale - 1).push(row, number / 10, 0),
                 _ => row.push_value(format_args!("{number}e-{scale}")),
             },
-            Self::Time(_) | Self::LocalTime(_) | Self::Date => {
-                let unit = if let Self::Time(unit) | Self::LocalTime(unit) = self {
-                    unit
-                } else {
-                    86_400_000_000_000
-                };
-                match (number.checked_mul(unit).map(Timestamp::from_nanosecond), self) {
-                    (Some(Ok(instant)), Self::Time(_)) => row.push_value(instant),
-                    (Some(Ok(instant)), Self::Date) => {
-                        row.push_value(Offset::UTC.to_datetime(instant).date())
-                    }
-                    (Some(Ok(instant)), _) => row.push_value(Offset::UTC.to_datetime(instant)),
-                    _ => row.push_value(number),
-                }
-            }
+            Self::Time(unit, shown) => match (since_1970(number, unit), shown) {
+                (Some(time), Shown::Instant) => row.push_value(format_args!("{time}Z")),
+                (Some(time), Shown::Local) => row.push_value(time),
+                (Some(time), Shown::Date) => row.push_value(time.date()),
+                (Some(time), Shown::TimeOfDay) => row.push_value(time.time()),
+                (None, _) => row.push_value(number),
+            },
             Self::Plain | Self::Uuid => row.push_value(number),
         }
     }

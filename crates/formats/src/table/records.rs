@@ -98,15 +98,22 @@ impl<R: BufRead> Records<R> {
     fn scan_any_row(&mut self, on_record: &mut OnRecord<'_>) -> Result<ControlFlow<()>, Malformed> {
         self.skip_empty_lines()?;
         let line = self.lines.line();
-        let (mut length, mut cells) = (0, 0);
+        let (mut length, mut cells, mut has_begun) = (0, 0, false);
         loop {
-            let input = self.input.fill_buf()?;
+            let buffer = self.input.fill_buf()?;
+            // A line's end closes the last row, unless a quote is open.
+            let is_at_the_end = buffer.is_empty() && has_begun;
+            let input = if is_at_the_end { b"\n" } else { buffer };
             let (result, read, written, ended) =
                 self.splitter.read_record(input, &mut self.text[length..], &mut self.ends[cells..]);
             self.lines.pass(&input[..read]);
-            self.input.consume(read);
-            (length, cells) = (length + written, cells + ended);
+            self.input.consume(if is_at_the_end { 0 } else { read });
+            (length, cells, has_begun) = (length + written, cells + ended, true);
             match result {
+                ReadRecordResult::InputEmpty if is_at_the_end => {
+                    let _ = on_record(line, Err(super::OPEN_QUOTE.into()));
+                    return Ok(ControlFlow::Break(()));
+                }
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::Record => break,
                 ReadRecordResult::End => return Ok(ControlFlow::Break(())),

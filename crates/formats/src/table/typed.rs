@@ -8,7 +8,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use oncebook_core::calendar::check_date;
-use oncebook_core::dataset::{Column, Kind};
+use oncebook_core::dataset::{Column, Kind, normal_text};
 use oncebook_core::number;
 use oncebook_core::text::quoted;
 
@@ -29,6 +29,8 @@ pub(crate) struct Conventions {
     has_thousandths: bool,
     /// Whether a number such as `1.234` has been taken to have three decimals.
     assumed_point: Cell<bool>,
+    /// How earlier files of its feed were read. If they agree, that settles what this one leaves in doubt.
+    usual: Vec<ReadOptions>,
 }
 
 #[derive(Debug)]
@@ -36,17 +38,21 @@ pub(crate) struct Typed {
     pub kind: Kind,
     column: Column,
     zone: Option<TimeZone>,
+    /// Nobody has stated its type.
+    is_guessed: bool,
     /// The currency sign that its numbers have had.
     sign: Cell<Option<char>>,
 }
 
 impl Conventions {
-    pub fn new(options: &ReadOptions, has_thousandths: bool) -> Self {
+    pub fn new(options: &ReadOptions, usual: &[ReadOptions], has_thousandths: bool) -> Self {
         Self {
             date_order: Convention::new(options.date_order),
             decimal_mark: Convention::new(options.decimal_mark),
             short_years: ShortYears::default(),
-            has_thousandths,
+            has_thousandths: has_thousandths
+                && usual.iter().all(|way| way.decimal_mark != Some(DecimalMark::Comma)),
+            usual: usual.into(),
             assumed_point: Cell::new(false),
         }
     }
@@ -56,6 +62,8 @@ impl Conventions {
         if self.assumed_point.get() && self.decimal_mark.known() == Some(DecimalMark::Comma) {
             self.decimal_mark.need();
         }
+        self.date_order.fall_back_on(self.usual.iter().filter_map(|way| way.date_order));
+        self.decimal_mark.fall_back_on(self.usual.iter().filter_map(|way| way.decimal_mark));
         self.date_order.settle() | self.decimal_mark.settle()
     }
 
@@ -82,9 +90,9 @@ impl Conventions {
 }
 
 impl Typed {
-    pub fn new(kind: Kind, column: &Column) -> Self {
+    pub fn new(kind: Kind, column: &Column, is_guessed: bool) -> Self {
         let zone = column.zone.as_deref().and_then(|zone| TimeZone::get(zone).ok());
-        Self { kind, column: column.clone(), zone, sign: Cell::new(None) }
+        Self { kind, column: column.clone(), zone, is_guessed, sign: Cell::new(None) }
     }
 
     pub fn is_missing(&self, cell: &str) -> bool {
@@ -105,6 +113,7 @@ impl Typed {
         }
         let pushed = match self.kind {
             Kind::Text => push_text(out, cell),
+            Kind::Number if self.is_guessed && is_a_code(cell) => Err(format!("{} may be a code, which a number would change; give the column a `type` in the config", quoted(cell)).into()),
             Kind::Number => self.push_number(out, cell, is_exact, file),
             _ => self.push_time(out, cell, file),
         };
@@ -244,13 +253,12 @@ impl Typed {
 
 #[inline]
 fn push_text(out: &mut String, cell: &str) -> Result<(), Cause> {
-    match cell.bytes().any(|byte| byte == 0 || byte == b'\r') {
+    match cell.bytes().any(|byte| matches!(byte, 0 | b'\r' | 0xcc..)) {
         false => out.push_str(cell),
         true if cell.contains('\0') => {
             return Err("the cell holds a NUL character; remove it".into());
         }
-        // Saving on another system changes line ends, and must not make it another value.
-        true => out.push_str(&cell.replace("\r\n", "\n").replace('\r', "\n")),
+        true => out.push_str(&normal_text(cell)),
     }
     Ok(())
 }
@@ -280,6 +288,16 @@ fn time_of_day(text: &str) -> Option<(Time, Option<Offset>)> {
     Some((pieces.time()?, pieces.to_numeric_offset()))
 }
 
+/// Such as a postcode with a leading zero, or a telephone number.
+#[inline]
+pub(crate) fn is_a_code(cell: &str) -> bool {
+    match cell.as_bytes() {
+        [b'0', digits @ ..] if !digits.is_empty() => digits.iter().all(u8::is_ascii_digit),
+        [b'+', digits @ ..] if digits.len() > 7 => digits.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
+
 /// The type that a cell shows by itself, whichever way its file writes dates and decimals.
 pub(crate) fn shown_kind(cell: (&str, bool), options: &ReadOptions) -> Kind {
     let reads_as = |kind| {
@@ -293,18 +311,18 @@ pub(crate) fn shown_kind(cell: (&str, bool), options: &ReadOptions) -> Kind {
                 decimal_mark: Some(mark),
                 ..ReadOptions::default()
             };
-            Typed::new(kind, &Column::default())
-                .push(&mut String::new(), cell, &Conventions::new(&way, true))
+            Typed::new(kind, &Column::default(), true)
+                .push(&mut String::new(), cell, &Conventions::new(&way, &[], true))
                 .is_ok()
         })
     };
-    let is_a_code = matches!(cell.0.as_bytes(), [b'0', b'0'..=b'9', ..])
-        && cell.0.bytes().all(|byte| byte.is_ascii_digit());
+    // So long a whole number is an id.
+    let is_an_id = cell.0.len() > 15 && cell.0.bytes().all(|byte| byte.is_ascii_digit());
     let has_time = cell.0.contains(':');
     // A version such as 1.2.10 is no date.
     let is_long = cell.0.len() >= 8 && !cell.0.bytes().all(|byte| byte.is_ascii_digit());
     let kinds = [
-        (Kind::Number, !is_a_code),
+        (Kind::Number, !is_an_id && cell.0.matches('.').count() < 3 || cell.0.contains(',')),
         (Kind::Date, is_long && !has_time),
         (Kind::Instant, has_time),
         (Kind::LocalTime, has_time),

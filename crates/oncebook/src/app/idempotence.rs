@@ -86,12 +86,12 @@ pub fn check_idempotent(
         .unwrap_or_default();
     let types =
         Types(mapping.typed_names().into_iter().map(|(name, kind)| (name.into(), kind)).collect());
-    let (mut shuffled, mut split) = (Vec::new(), Vec::new());
+    let (mut shuffled, mut split, mut usual) = (Vec::new(), Vec::new(), Vec::new());
     for load in &loads {
         let in_file = |malformed| Error::in_file(Path::new(&load.name), malformed);
         let file = load.file.as_ref().expect("it was given one").open().map_err(in_file)?;
         let mut file =
-            ObservationFile::open(file, mapping.clone(), &load.options).map_err(in_file)?;
+            ObservationFile::open(file, mapping.clone(), &load.options, &usual).map_err(in_file)?;
         let width = mapping.names().count();
         let mut rows = (file.read(Vec::new, |rows, row| {
             rows.push(csv_line((0..width).map(|column| row.written(column))));
@@ -100,6 +100,7 @@ pub fn check_idempotent(
         .map_err(in_file)?;
         let options =
             oncebook_formats::ReadOptions { encoding: "utf-8".parse().ok(), ..file.understood() };
+        usual.push(options.clone());
         let rewritten = |rows: &[Vec<u8>], snapshot| {
             let file =
                 Some(DataFile::of_bytes(&[csv_line(mapping.names()), rows.concat()].concat())?);

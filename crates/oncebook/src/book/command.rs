@@ -121,7 +121,8 @@ pub(crate) fn execute<C: Command>(
 
 impl<'a> Turn<'a> {
     pub(super) fn new(engine: &'a Engine, call: Call<'a>, command: &impl Command) -> Self {
-        Self { engine, call, request: json!(command) }
+        // Only a key remembers the request, and spelling it out may mean hashing a file.
+        Self { engine, call, request: call.key.map_or(Json::Null, |_| json!(command)) }
     }
 
     pub(super) fn apply<C: Command + ?Sized>(

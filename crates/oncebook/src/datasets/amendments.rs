@@ -16,7 +16,7 @@ use serde_json::{Value as Json, json};
 use super::batch::Shelf;
 use super::catalog::{Dataset, StoredEdition, Terms};
 use super::load::{add, conclude};
-use super::merge::{RowCounts, merge};
+use super::merge::{Helpers, RowCounts, merge};
 use super::parse::{Parsed, Parser};
 use super::scan::Depth;
 use super::{EDITION_LIFECYCLE, version_of};
@@ -66,13 +66,29 @@ struct Rereading {
     shelf: Shelf,
 }
 
+fn todays_mapping(dataset: &Dataset, rules: &Rules) -> Result<Mapping, Refusal> {
+    Mapping::of(
+        rules.config.datasets.get(&dataset.name),
+        Some(&dataset.mapping),
+        (&[], &[]),
+        &Types::default(),
+    )
+}
+
 fn reread(
     sql: &mut Transaction<'_>,
     edition: &StoredEdition,
     (mapping, quality): (&Mapping, &Quality),
     shelf: &Shelf,
 ) -> Result<Parsed> {
-    let parser = Parser { mapping, options: &edition.terms.options, quality, controls: &[], shelf };
+    let parser = Parser {
+        mapping,
+        options: &edition.terms.options,
+        usual: &edition.terms.usual,
+        quality,
+        controls: &[],
+        shelf,
+    };
     parser.parse(&edition.name, content_on_disk(sql, edition.file_id)?)
 }
 
@@ -109,9 +125,11 @@ impl Command for ReleaseEdition {
         EDITION_LIFECYCLE.next(edition.state, "released")?;
         by.check_approved(true, "releasing a file")?;
         edition.terms.is_released = true;
-        let parsed =
-            reread(&mut commit.sql, &edition, (&dataset.mapping, &Quality::default()), &shelf)?;
-        let (merged, _) = add(commit, &dataset, &edition, (&parsed, &shelf), None)?;
+        let mapping = todays_mapping(&dataset, &*Rules::of(commit)?)?;
+        dataset.check_types(&mut commit.sql, &mapping)?;
+        let parsed = reread(&mut commit.sql, &edition, (&mapping, &Quality::default()), &shelf)?;
+        let dataset = Dataset::with_mapping(commit, by.actor, &dataset.name, &parsed.mapping)?;
+        let (merged, _) = add(commit, &dataset, &edition, (&parsed, &shelf), Helpers::default())?;
         let counts = merged.counts;
         advance(
             commit,
@@ -176,8 +194,7 @@ impl ReparseDataset {
     fn plan(&self, sql: &mut Transaction<'_>, settings: &Settings) -> Result<Rereading> {
         let (dataset, rules) = (Dataset::named(sql, &self.dataset)?, Rules::read(sql, settings)?);
         let defined = rules.config.datasets.get(&self.dataset);
-        let mut mapping =
-            Mapping::of(defined, Some(&dataset.mapping), (&[], &[]), &Types::default())?;
+        let mut mapping = todays_mapping(&dataset, &rules)?;
         let mut stored = StoredEdition::all_of(sql, dataset.id)?;
         stored.retain(|edition| edition.state == ImportState::Imported);
         if let Some(id) = &self.import {
@@ -226,8 +243,13 @@ impl ReparseDataset {
         let (mut editions, mut counts) =
             (dataset.editions(&mut commit.sql, i64::MAX)?, RowCounts::default());
         for (edition, parsed) in &plan.editions {
-            let merged =
-                merge(commit, (&dataset, &editions), edition, (parsed, &plan.shelf), None)?;
+            let merged = merge(
+                commit,
+                (&dataset, &editions),
+                edition,
+                (parsed, &plan.shelf),
+                Helpers::default(),
+            )?;
             advance(
                 commit,
                 by,

@@ -1,16 +1,18 @@
 //! Observations in the order of their keys, in batches that wait in memory or on the disk.
 
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
 
 const MAX_BYTES_IN_MEMORY: usize = 64 << 20;
 
 /// Many short texts in one allocation.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Texts {
-    pub text: String,
+    text: String,
     ends: Vec<u32>,
 }
 
@@ -38,8 +40,8 @@ pub(super) struct Row<'a> {
 /// Where batches wait.
 #[derive(Debug, Default)]
 pub(super) struct Shelf {
-    bytes_in_memory: Cell<usize>,
-    file: RefCell<Option<File>>,
+    bytes_in_memory: AtomicUsize,
+    file: Mutex<Option<File>>,
 }
 
 #[derive(Debug)]
@@ -55,12 +57,6 @@ impl Texts {
         if !text.is_empty() {
             self.text.push_str(text);
         }
-        self.end();
-    }
-
-    /// Ends the one that has been written to `text`.
-    #[inline]
-    pub fn end(&mut self) {
         self.ends.push(self.text.len() as u32);
     }
 
@@ -80,6 +76,15 @@ impl Texts {
 }
 
 impl Batch {
+    /// With room for as much as `model` holds.
+    pub fn like(model: &Self) -> Self {
+        let rows = Texts {
+            text: String::with_capacity(model.rows.text.len() * 33 / 32),
+            ends: Vec::with_capacity(model.rows.len()),
+        };
+        Self { rows, lines: Vec::with_capacity(model.len()), ..Self::default() }
+    }
+
     pub fn begin_series(&mut self, series: Spelled<'_>) {
         series.iter().for_each(|text| self.series.push(text));
         self.starts.push(self.lines.len() as u32);
@@ -138,12 +143,12 @@ impl Batch {
 
 impl Shelf {
     pub fn put(&self, batch: Batch) -> io::Result<Shelved> {
-        let in_memory = self.bytes_in_memory.get() + batch.bytes();
+        let in_memory =
+            self.bytes_in_memory.fetch_add(batch.bytes(), Ordering::Relaxed) + batch.bytes();
         if in_memory <= MAX_BYTES_IN_MEMORY {
-            self.bytes_in_memory.set(in_memory);
             return Ok(Shelved::InMemory(batch));
         }
-        let mut file = self.file.borrow_mut();
+        let mut file = self.file.lock();
         let file = match &mut *file {
             Some(file) => file,
             none => none.insert(tempfile::tempfile()?),
@@ -162,7 +167,7 @@ impl Shelf {
             Shelved::InMemory(batch) => return Ok(Cow::Borrowed(batch)),
             Shelved::OnDisk(start, lengths) => (*start, lengths),
         };
-        let file = self.file.borrow();
+        let file = self.file.lock();
         let (mut file, mut parts) =
             (file.as_ref().expect("it was put there"), lengths.map(|length| vec![0; length]));
         file.seek(SeekFrom::Start(start))?;

@@ -7,13 +7,13 @@ use oncebook_core::refusal::Code;
 use oncebook_core::spelling::Hash;
 use oncebook_formats::ReadOptions;
 use oncebook_formats::observations::PARSER_VERSION;
-use oncebook_store::{Cast, Row, Rows, Transaction, ViewColumn, values};
+use oncebook_store::{Cast, Row, Rows, Transaction, Value, ViewColumn, values};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::EDITION_LIFECYCLE;
 use super::tables::{DATASET, EDITION_READING, MAPPING};
+use super::{DataFile, EDITION_LIFECYCLE};
 use crate::Result;
 use crate::book::lifecycle::state_named;
 use crate::book::{Actor, Commit, Settings, from_json, not_found, to_json};
@@ -36,6 +36,8 @@ pub(super) struct Dataset {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Terms {
     pub options: ReadOptions,
+    /// The ways in which it and the files before it write dates and decimals.
+    pub usual: Vec<ReadOptions>,
     pub is_snapshot: bool,
     pub max_retracted: u8,
     /// Every set of control totals that has been stated for it.
@@ -150,7 +152,7 @@ impl Dataset {
                 }
             });
         let rest = format!(
-            "FROM series s JOIN observation o ON o.series_id = s.id WHERE s.dataset_id = {id}
+            "FROM series s JOIN observation o ON o.is_later IN (0, 1) AND o.series_id = s.id WHERE s.dataset_id = {id}
              AND NOT EXISTS (SELECT 1 FROM superseded WHERE dataset_id = {id} AND observation_id = o.id)"
         );
         Ok(sql.replace_view(&view_name(&self.name), &columns.collect::<Vec<_>>(), &rest)?)
@@ -192,6 +194,16 @@ impl Dataset {
         Ok(editions)
     }
 
+    /// The ways in which its files write dates and decimals.
+    pub fn usual(&self, sql: &mut Transaction<'_>) -> Result<Vec<ReadOptions>> {
+        let last = format!(
+            "SELECT r.terms FROM edition e JOIN {READING} WHERE e.dataset_id = ?1 AND r.stated IS NOT NULL ORDER BY e.position DESC LIMIT 1"
+        );
+        let terms =
+            sql.one(&last, &values![self.id, i64::MAX], |row| from_json::<Terms>(row.text(0)?))?;
+        Ok(terms.unwrap_or_default().usual)
+    }
+
     /// How many it has had, of any revision.
     pub fn observations(&self, sql: &mut Transaction<'_>) -> Result<u32> {
         let last = "SELECT observations FROM edition_reading WHERE dataset_id = ?1 ORDER BY id DESC LIMIT 1";
@@ -200,12 +212,12 @@ impl Dataset {
 }
 
 impl StoredEdition {
-    /// `condition` is on the edition `e`, and may use `?1` and `?3`.
+    /// `condition` is on the edition `e`, and has `id` as `?1` and `more` from `?3` on.
     fn select(
         sql: &mut Transaction<'_>,
         condition: &str,
         id: i64,
-        sha256: Option<&[u8]>,
+        more: &[Value<'_>],
     ) -> Result<Vec<Self>> {
         let query = format!(
             "SELECT e.position, e.dataset_id, e.file_id, e.name, e.sha256, e.size, e.known_at, e.stated_at, l.state,
@@ -213,8 +225,7 @@ impl StoredEdition {
              FROM edition e JOIN {READING} JOIN lifecycle_state l ON l.kind = 'edition' AND l.subject = e.position
              WHERE {condition} ORDER BY e.known_at, e.position"
         );
-        let all = values![id, i64::MAX, sha256];
-        Ok(sql.all(&query, &all[..2 + usize::from(sha256.is_some())], Self::of)?)
+        Ok(sql.all(&query, &[&values![id, i64::MAX], more].concat(), Self::of)?)
     }
 
     fn of(row: Row<'_>) -> oncebook_store::Result<Self> {
@@ -236,7 +247,7 @@ impl StoredEdition {
     }
 
     pub fn load(sql: &mut Transaction<'_>, id: i64) -> Result<Option<Self>> {
-        Ok(Self::select(sql, "e.position = ?1", id, None)?.pop())
+        Ok(Self::select(sql, "e.position = ?1", id, &[])?.pop())
     }
 
     pub fn find(sql: &mut Transaction<'_>, settings: &Settings, id: &str) -> Result<Self> {
@@ -245,19 +256,32 @@ impl StoredEdition {
 
     /// In any state, from the earliest known to the latest.
     pub fn all_of(sql: &mut Transaction<'_>, dataset_id: i64) -> Result<Vec<Self>> {
-        Self::select(sql, "e.dataset_id = ?1", dataset_id, None)
+        Self::select(sql, "e.dataset_id = ?1", dataset_id, &[])
     }
 
+    /// The last to be known, of those that count.
+    pub fn latest(sql: &mut Transaction<'_>, dataset_id: i64) -> Result<Option<Self>> {
+        let last = "e.position = (SELECT position FROM edition JOIN lifecycle_state ON kind = 'edition' AND subject = position
+            WHERE dataset_id = ?1 AND state = 'imported' ORDER BY known_at DESC, position DESC LIMIT 1)";
+        Ok(Self::select(sql, last, dataset_id, &[])?.pop())
+    }
+
+    /// The file is hashed only if one has its size.
     pub fn of_bytes(
         sql: &mut Transaction<'_>,
         dataset: Option<&Dataset>,
-        sha256: &Hash,
+        file: &DataFile,
     ) -> Result<Vec<Self>> {
+        let (id, size) = (dataset.map_or(0, |dataset| dataset.id), file.size as i64);
+        let alike = "SELECT position FROM edition WHERE dataset_id = ?1 AND size = ?2 LIMIT 1";
+        if sql.number(alike, &values![id, size])?.is_none() {
+            return Ok(Vec::new());
+        }
         Self::select(
             sql,
-            "e.dataset_id = ?1 AND e.sha256 = ?3",
-            dataset.map_or(0, |dataset| dataset.id),
-            Some(sha256),
+            "e.dataset_id = ?1 AND e.size = ?3 AND e.sha256 = ?4",
+            id,
+            &values![size, &file.sha256()?[..]],
         )
     }
 

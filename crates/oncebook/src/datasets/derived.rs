@@ -11,7 +11,7 @@ use oncebook_core::number;
 use oncebook_core::reconciliation::Service;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::wire::{Strict, parse_date};
-use oncebook_store::{Error as StoreError, Rows, Scratch, Transaction, ViewColumn, values};
+use oncebook_store::{Cast, Error as StoreError, Rows, Scratch, Transaction, ViewColumn, values};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -104,14 +104,13 @@ impl Occasion {
     }
 
     fn build(self, sql: &mut Transaction<'_>, settings: &Settings) -> Result<Built> {
-        let mut scratch = Scratch::new()?;
+        let mut scratch = Scratch::new(|cast, a, b| {
+            if cast == Cast::Instant { Kind::Instant } else { Kind::Text }.compare(a, b)
+        })?;
         for name in self.inputs.keys() {
             let view = View::latest(sql, settings, name)?;
-            let columns: Vec<_> = view
-                .columns
-                .iter()
-                .map(|(name, kind)| (name.as_str(), *kind == Kind::Number))
-                .collect();
+            let columns: Vec<_> =
+                view.columns.iter().map(|(name, kind)| (name.as_str(), cast(*kind))).collect();
             let mut insert = scratch.table(name, &columns)?;
             view.rows(sql, &mut |cells| Ok(insert(cells)?))?;
         }

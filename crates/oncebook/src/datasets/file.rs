@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use oncebook_core::spelling::{Hash, hex};
@@ -21,9 +21,9 @@ const MAX_BYTES: u64 = 16 << 30;
 pub struct DataFile {
     path: PathBuf,
     _copy: Option<Arc<TempPath>>,
-    pub(super) sha256: Hash,
+    sha256: OnceLock<Hash>,
     pub(super) size: u64,
-    changed_at: SystemTime,
+    pub(super) changed_at: SystemTime,
 }
 
 impl DataFile {
@@ -58,7 +58,16 @@ impl DataFile {
                 MAX_BYTES >> 30
             )));
         }
-        Ok(Self { path, _copy: copy, sha256: sha256_of(&file)?, size, changed_at })
+        Ok(Self { path, _copy: copy, sha256: OnceLock::new(), size, changed_at })
+    }
+
+    pub(super) fn sha256(&self) -> Result<Hash> {
+        if let Some(known) = self.sha256.get() {
+            return Ok(*known);
+        }
+        let hash = self.open().and_then(|file| Ok(sha256_of(&file)?));
+        hash.map(|hash| *self.sha256.get_or_init(|| hash))
+            .map_err(|malformed| Error::in_file(&self.path, malformed))
     }
 
     /// Call it once more after reading, to see that what was read is what was hashed.
@@ -77,6 +86,7 @@ fn state_of(file: &File) -> io::Result<(u64, SystemTime)> {
 
 impl Serialize for DataFile {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.serialize_str(&hex(&self.sha256))
+        // A file that cannot be read is refused as soon as it is loaded.
+        self.sha256().ok().map(|hash| hex(&hash)).serialize(out)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use oncebook_core::controls::ControlTotals;
 use oncebook_core::dataset::{
     Definition, Mapping, Names, TotalRows, Types, When, check_options, check_percentage,
@@ -10,7 +10,6 @@ use oncebook_core::dataset::{
 };
 use oncebook_core::decimal::Decimal;
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::rules::Config;
 use oncebook_core::spelling::hex;
 use oncebook_core::text::{MAX_PROSE_BYTES, check_prose};
 use oncebook_core::wire::Strict;
@@ -22,20 +21,20 @@ use serde_json::json;
 
 use super::batch::Shelf;
 use super::catalog::{Dataset, StoredEdition, Terms};
-use super::merge::{Merged, Progress, RowCounts, merge};
+use super::merge::{Helpers, Merged, Progress, RowCounts, merge};
 use super::parse::{Parsed, Parser};
 use super::tables::EDITION;
 use super::{DataFile, EDITION_LIFECYCLE};
 use crate::book::lifecycle::Subject;
 use crate::book::{
-    Actor, Answer, Authority, Call, Command, Commit, Engine, Permission, Role, Settings, Turn,
-    execute,
+    Actor, Answer, Authority, Command, Commit, Engine, Permission, Role, Settings, Turn,
 };
-use crate::imports::{Folder, ImportState, Packed};
+use crate::imports::{ImportState, Packed};
 use crate::rules::Rules;
 use crate::{Error, Result};
 
 const DEFAULT_MAX_RETRACTED: u8 = 50;
+const MAX_LEAD: SignedDuration = SignedDuration::from_hours(366 * 24);
 
 /// Load a table into a dataset, each observation once. The first load defines the dataset, unless the rules do.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -93,6 +92,8 @@ pub struct LoadReport {
     pub quarantined: bool,
     /// Why it was quarantined.
     pub reasons: Vec<Fault>,
+    /// The types that this file has decided.
+    pub types: Option<Types>,
     /// The headers of the columns that were not read.
     pub unused_columns: Vec<String>,
 }
@@ -119,7 +120,7 @@ impl Load {
         Ok(Self { dataset: dataset.into(), name, file, ..Self::default() })
     }
 
-    fn file(&self) -> Result<&DataFile, Refusal> {
+    pub(super) fn file(&self) -> Result<&DataFile, Refusal> {
         self.file.as_ref().ok_or_else(|| Code::Invalid.because("a load needs a file"))
     }
 
@@ -129,13 +130,10 @@ impl Load {
 
     /// Changes with whatever a plan depends on.
     fn version(&self, sql: &mut Transaction<'_>) -> Result<[Option<i64>; 3]> {
-        let (dataset, sha256) = (Dataset::find(sql, &self.dataset)?, self.file()?.sha256);
-        let of_bytes = "SELECT max(r.id) FROM edition e JOIN edition_reading r ON r.edition_id = e.position WHERE e.dataset_id = ?1 AND e.sha256 = ?2";
+        let (dataset, size) = (Dataset::find(sql, &self.dataset)?, self.file()?.size as i64);
+        let of_bytes = "SELECT max(r.id) FROM edition e JOIN edition_reading r ON r.edition_id = e.position WHERE e.dataset_id = ?1 AND e.size = ?2";
         Ok([
-            sql.number(
-                of_bytes,
-                &values![dataset.as_ref().map_or(0, |dataset| dataset.id), &sha256[..]],
-            )?,
+            sql.number(of_bytes, &values![dataset.as_ref().map_or(0, |dataset| dataset.id), size])?,
             sql.number("SELECT max(id) FROM rule_change", &[])?,
             dataset.map(|dataset| dataset.version),
         ])
@@ -164,7 +162,7 @@ impl Load {
             (Dataset::find(sql, &self.dataset)?, rules.config.datasets.get(&self.dataset));
         let mapping = self.mapping(defined, dataset.as_ref().map(|dataset| &dataset.mapping))?;
         let definition = defined.cloned().unwrap_or_default();
-        let same_bytes = StoredEdition::of_bytes(sql, dataset.as_ref(), &file.sha256)?;
+        let same_bytes = StoredEdition::of_bytes(sql, dataset.as_ref(), file)?;
         let is_this = |edition: &&StoredEdition| {
             self.known_at.is_none_or(|when| {
                 edition.stated_at == when.to_string()
@@ -184,6 +182,7 @@ impl Load {
         };
         let mut terms = Terms {
             options: self.options.clone(),
+            usual: dataset.as_ref().map_or(Ok(Vec::new()), |dataset| dataset.usual(sql))?,
             is_snapshot: self.snapshot || definition.snapshot,
             max_retracted: self
                 .max_retracted
@@ -205,6 +204,7 @@ impl Load {
         let parser = Parser {
             mapping: &mapping,
             options: &terms.options,
+            usual: &terms.usual,
             quality: &definition.quality,
             controls: &terms.controls,
             shelf: &shelf,
@@ -218,7 +218,10 @@ impl Load {
 
         dataset.iter().try_for_each(|dataset| dataset.check_types(sql, &mapping))?;
         let (parsed, content) = std::thread::scope(|threads| {
-            let pack = || Ok::<_, oncebook_formats::Malformed>(Packed::of(file.open()?)?);
+            let pack = || {
+                file.sha256()?;
+                Packed::of(file.open().map_err(in_file)?).map_err(|error| in_file(error.into()))
+            };
             let packing = same_bytes
                 .first()
                 .map(|edition| edition.file_id)
@@ -226,13 +229,14 @@ impl Load {
             let parsed = parser.parse(self.shown_name(), file.open().map_err(in_file)?)?;
             let content = match packing {
                 Ok(file_id) => Ok(file_id),
-                Err(packing) => {
-                    Err(packing.join().expect("packing does not panic").map_err(in_file)?)
-                }
+                Err(packing) => Err(packing.join().expect("packing does not panic")?),
             };
             Ok::<_, Error>((parsed, content))
         })?;
         file.open().map_err(in_file)?;
+        if !terms.usual.contains(&parsed.shown) {
+            terms.usual.push(parsed.shown.clone());
+        }
         Ok(Plan::Read(Arrival { earlier, content, terms, parsed, shelf }.into()))
     }
 
@@ -271,7 +275,13 @@ impl Load {
         }
     }
 
-    fn publish(&self, commit: &mut Commit<'_>, actor: &Actor, plan: Plan) -> Result<LoadReport> {
+    fn publish(
+        &self,
+        commit: &mut Commit<'_>,
+        actor: &Actor,
+        plan: Plan,
+        engine: Option<&Engine>,
+    ) -> Result<LoadReport> {
         let Arrival { earlier, content, terms, parsed, shelf } = match plan {
             Plan::Read(arrival) => *arrival,
             Plan::Known(known) => {
@@ -283,6 +293,11 @@ impl Load {
                 });
             }
         };
+        let before = Dataset::find(&mut commit.sql, &self.dataset)?
+            .map(|before| before.mapping.columns)
+            .unwrap_or_default();
+        let guessed = parsed.mapping.guessed.iter().filter(|name| !before.contains_key(*name));
+        let types = Types(guessed.map(|name| (name.clone(), parsed.mapping.kind(name))).collect());
         let dataset = Dataset::with_mapping(commit, actor, &self.dataset, &parsed.mapping)?;
         let arrived =
             earlier.clone().map_or_else(|| self.new_edition(commit, &dataset, &content), Ok)?;
@@ -304,6 +319,7 @@ impl Load {
         }
         let quarantined = !reasons.is_empty();
         let mut report = LoadReport {
+            types: Some(types).filter(|types| !types.0.is_empty()),
             quarantined,
             reasons,
             unused_columns: parsed.unused_columns.clone(),
@@ -319,7 +335,15 @@ impl Load {
         }
 
         let added = (!quarantined)
-            .then(|| add(commit, &dataset, &edition, (&parsed, &shelf), self.progress))
+            .then(|| {
+                add(
+                    commit,
+                    &dataset,
+                    &edition,
+                    (&parsed, &shelf),
+                    Helpers { engine, progress: self.progress },
+                )
+            })
             .transpose()?;
         if let Some((merged, is_late)) = &added {
             (report.counts, report.late) = (merged.counts, *is_late);
@@ -368,6 +392,9 @@ impl Load {
             Some(when) if when != When::Day(commit.today) => last_instant(commit.settings, when),
             _ => commit.now,
         };
+        if known_at.duration_since(commit.now) > MAX_LEAD {
+            return Err(Code::Invalid.because(format!("{known_at} is over a year away, and until then the edition would overrule all others; correct the date")).into());
+        }
         Ok(StoredEdition {
             id,
             dataset_id: dataset.id,
@@ -377,7 +404,7 @@ impl Load {
                 .unwrap_or_default()
                 .to_string_lossy()
                 .into(),
-            sha256: file.sha256,
+            sha256: file.sha256()?,
             size: file.size as i64,
             known_at,
             stated_at: self.known_at.map(|when| when.to_string()).unwrap_or_default(),
@@ -404,7 +431,7 @@ pub(super) fn add(
     dataset: &Dataset,
     edition: &StoredEdition,
     file: (&Parsed, &Shelf),
-    progress: Option<Progress>,
+    helpers: Helpers<'_>,
 ) -> Result<(Merged, bool)> {
     let editions = dataset.editions(&mut commit.sql, i64::MAX)?;
     let before = &editions
@@ -414,9 +441,13 @@ pub(super) fn add(
         .is_snapshot
         .then(|| dataset.superseded_by(&mut commit.sql, before))
         .transpose()?;
-    let mut merged = merge(commit, (dataset, &editions), edition, file, progress)?;
+    let mut merged = merge(commit, (dataset, &editions), edition, file, helpers)?;
     if let Some((_, had)) = had {
         let (retracted, most) = (had - merged.kept, edition.terms.max_retracted);
+        // It would also retract whatever arrives later from before its time.
+        if file.0.rows == 0 && most < 100 {
+            return Err(Code::MassDisappearance.because("as a snapshot, a file with no rows would retract every key; export it again, or pass --max-retracted 100").into());
+        }
         if retracted * 100 > had * u64::from(most) {
             return Err(Code::MassDisappearance.because(format!(
                 "as a snapshot, the file would retract {retracted} of {had} keys, which is over {most}%; export it again, or raise --max-retracted"
@@ -455,6 +486,7 @@ impl LoadReport {
             late: false,
             quarantined: false,
             reasons: Vec::new(),
+            types: None,
             unused_columns: Vec::new(),
         }
     }
@@ -473,46 +505,14 @@ impl Command for Load {
 
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<LoadReport> {
         let plan = self.plan(&mut commit.sql, commit.settings)?;
-        self.publish(commit, by.actor, plan)
+        self.publish(commit, by.actor, plan, None)
     }
 
     fn carry_out(&self, turn: &Turn<'_>) -> Result<Answer<LoadReport>> {
         turn.plan_and_publish::<Self, _, _>(
             |sql| self.version(sql),
             |sql| self.plan(sql, &turn.engine().settings),
-            |commit, plan| self.publish(commit, turn.call.actor, plan),
+            |commit, plan| self.publish(commit, turn.call.actor, plan, Some(turn.engine())),
         )
-    }
-}
-
-/// Those of a config's datasets. They are relative to `base`.
-pub(crate) fn folders(config: &Config, base: &Path) -> Result<Vec<Folder>> {
-    let watched = config.datasets.iter().filter_map(|(name, dataset)| {
-        let place = (base.join(dataset.folder.as_ref()?), dataset.pattern.as_deref());
-        Some(Folder::new("dataset", name, place, take))
-    });
-    watched.collect()
-}
-
-fn take(engine: &Engine, actor: &Actor, dataset: &str, path: &Path) -> Result<bool> {
-    let request = Load::from_file(dataset, path)?;
-    let same_bytes = engine.read(|sql| {
-        let dataset = Dataset::find(sql, dataset)?;
-        StoredEdition::of_bytes(sql, dataset.as_ref(), &request.file()?.sha256)
-    })?;
-    let quarantined = match same_bytes.is_empty() {
-        true => Some(execute(engine, Call::by(actor), &request)?.result?)
-            .filter(|report| report.quarantined)
-            .map(|report| report.id),
-        false => same_bytes
-            .iter()
-            .find(|edition| edition.state == ImportState::Quarantined)
-            .map(|edition| engine.settings.id_of(edition.id)),
-    };
-    match quarantined {
-        Some(id) => {
-            Err(Code::WrongState.because(format!("it is in quarantine as the edition {id}")).into())
-        }
-        None => Ok(same_bytes.is_empty()),
     }
 }

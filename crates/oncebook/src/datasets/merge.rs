@@ -1,22 +1,24 @@
 //! Compares an edition's rows with what is stored, and writes those that say something new.
 
-use foldhash::HashMap;
+use std::sync::mpsc::sync_channel;
+
 use oncebook_core::dataset::{Edition, Precedence};
 use oncebook_core::refusal::Code;
 use oncebook_core::spelling::Spelling;
-use oncebook_store::{Rows, Transaction, Value, values};
+use oncebook_store::{Rows, Value, values};
 use roaring::RoaringBitmap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Shelf};
 use super::catalog::{Dataset, Statements, StoredEdition};
+use super::lookup::{Found, Lookup, Standing};
 use super::parse::Parsed;
 use super::scan::{Revision, new_digest};
 use super::tables::{EDITION_READING, OBSERVATION, SERIES};
-use crate::Result;
-use crate::book::Commit;
+use crate::book::{Commit, Engine};
 use crate::error::no_room;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RowCounts {
@@ -33,6 +35,13 @@ pub struct RowCounts {
 /// Is told how many of a file's keys have been written, and how many it has.
 pub type Progress = fn(u64, u64);
 
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Helpers<'a> {
+    /// Only if the commit has added no observation yet.
+    pub engine: Option<&'a Engine>,
+    pub progress: Option<Progress>,
+}
+
 #[derive(Debug)]
 pub(super) struct Merged {
     pub statements: Statements,
@@ -43,31 +52,11 @@ pub(super) struct Merged {
     pub superseded: RoaringBitmap,
 }
 
-/// The stored revision that holds for a row's key from one point of view.
-#[derive(Clone, Copy, Default)]
-struct Neighbour {
-    /// Zero if there is none.
-    rank: u32,
-    id: u32,
-    revision: u32,
-    is_equal: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Standing {
-    /// By the edition's own earlier reading, by the editions before it, and by those after it.
-    neighbours: [Neighbour; 3],
-    last_revision: u32,
-}
-
 struct Merge {
     dataset_id: i64,
     position: i64,
     reading_id: i64,
-    /// For each of the neighbours.
-    views: [Precedence; 3],
     has_later_snapshot: bool,
-    stored: u32,
     next_id: u32,
     /// The last batch's last series, which the next may go on with.
     last_series: Option<(String, i64)>,
@@ -85,7 +74,7 @@ pub(super) fn merge(
     (dataset, editions): (&Dataset, &[Edition]),
     edition: &StoredEdition,
     (parsed, shelf): (&Parsed, &Shelf),
-    progress: Option<Progress>,
+    helpers: Helpers<'_>,
 ) -> Result<Merged> {
     let (before, rest) = editions
         .split_at(editions.partition_point(|other| other.rank() < (edition.known_at, edition.id)));
@@ -101,9 +90,7 @@ pub(super) fn merge(
         dataset_id: dataset.id,
         position: commit.position() + 1,
         reading_id: commit.next_id(&EDITION_READING)?,
-        views: [Precedence::of(own), Precedence::of(before.iter().rev()), Precedence::of(after)],
         has_later_snapshot: after.iter().any(|later| later.is_snapshot),
-        stored,
         next_id: stored,
         last_series: None,
         digest: new_digest(),
@@ -113,14 +100,46 @@ pub(super) fn merge(
         kept: 0,
         kept_of_own: 0,
     };
-    let mut written = 0;
-    progress.inspect(|tell| tell(written, parsed.sorted.keys));
-    for batch in &parsed.sorted.batches {
-        let batch = shelf.get(batch).map_err(no_room)?;
-        merge.write(commit, &batch)?;
-        written += batch.len() as u64;
-        progress.inspect(|tell| tell(written, parsed.sorted.keys));
-    }
+    let views = [Precedence::of(own), Precedence::of(before.iter().rev()), Precedence::of(after)];
+    let (lookup, batches) =
+        (&Lookup { dataset_id: dataset.id, is_empty: stored == 0, views }, &parsed.sorted.batches);
+    let tell = |written| helpers.progress.inspect(|tell| tell(written, parsed.sorted.keys));
+    commit.sql.expect_one_pass()?;
+    tell(0);
+    std::thread::scope(|threads| {
+        // Under the lock, another connection sees what this one does, and looks up every second batch.
+        let (sender, helped) = sync_channel(2);
+        let engine = helpers.engine.filter(|_| stored > 0 && batches.len() > 1);
+        if let Some(engine) = engine {
+            threads.spawn(move || {
+                let looked_up = engine.read(|sql| {
+                    sql.expect_one_pass()?;
+                    for batch in batches.iter().skip(1).step_by(2) {
+                        if sender
+                            .send(Ok(lookup.find(sql, &*shelf.get(batch).map_err(no_room)?)?))
+                            .is_err()
+                        {
+                            break;
+                        }
+                    }
+                    Ok(())
+                });
+                looked_up.err().map(|error| sender.send(Err(error)))
+            });
+        }
+        let mut written = 0;
+        for (at, batch) in batches.iter().enumerate() {
+            let batch = shelf.get(batch).map_err(no_room)?;
+            let found = match engine.filter(|_| at % 2 == 1) {
+                Some(_) => helped.recv().expect("looking up does not panic"),
+                None => lookup.find(&mut commit.sql, &batch),
+            };
+            merge.write(commit, &batch, found?)?;
+            written += batch.len() as u64;
+            tell(written);
+        }
+        Ok::<_, Error>(())
+    })?;
     let Merge { mut digest, stated, next_id, counts, kept, superseded, .. } = merge;
     Ok(Merged {
         statements: Statements { stated, digest: digest.finish(), observations: next_id },
@@ -134,9 +153,10 @@ pub(super) fn merge(
 }
 
 impl Merge {
-    fn write(&mut self, commit: &mut Commit<'_>, batch: &Batch) -> Result<()> {
-        let known = self.known_series(&mut commit.sql, batch)?;
-        let standings = self.standings(&mut commit.sql, batch, &known)?;
+    fn write(&mut self, commit: &mut Commit<'_>, batch: &Batch, found: Found) -> Result<()> {
+        let Found { series: mut known, standings } = found;
+        let continued = self.last_series.as_ref().filter(|(key, _)| key == batch.series(0)[0]);
+        known[0] = continued.map(|(_, id)| *id).or(known[0]);
         let (mut series_rows, mut rows) =
             (Rows::new(&SERIES), Rows::with_capacity(&OBSERVATION, batch.len()));
         let (mut next_series, mut stated) =
@@ -176,6 +196,7 @@ impl Merge {
                     let Revision { number, reading_id, line, cells, revises, spelled, .. } =
                         revision;
                     rows.push(values![
+                        number > 1,
                         series_id,
                         row.point[0],
                         number,
@@ -219,74 +240,6 @@ impl Merge {
         }
         self.next_id += 1;
         (id, true)
-    }
-
-    fn known_series(&self, sql: &mut Transaction<'_>, batch: &Batch) -> Result<Vec<Option<i64>>> {
-        let keys: Vec<&str> = (0..batch.series_count()).map(|at| batch.series(at)[0]).collect();
-        let mut ids = vec![None; keys.len()];
-        ids[0] = self.last_series.as_ref().filter(|(key, _)| key == keys[0]).map(|(_, id)| *id);
-        let wanted: Vec<Value<'_>> =
-            keys.iter().filter(|_| self.stored > 0).map(|key| (*key).into()).collect();
-        let find = "SELECT id, key FROM series WHERE dataset_id = ?1 AND key = ANY(?2)";
-        sql.for_each_of(find, &values![self.dataset_id], &wanted, |row| {
-            if let Ok(at) = keys.binary_search(&row.text(1)?) {
-                ids[at] = Some(row.get(0)?);
-            }
-            Ok(())
-        })?;
-        Ok(ids)
-    }
-
-    /// For each row, or for none if the dataset is empty.
-    fn standings(
-        &self,
-        sql: &mut Transaction<'_>,
-        batch: &Batch,
-        known: &[Option<i64>],
-    ) -> Result<Vec<Standing>> {
-        if self.stored == 0 {
-            return Ok(Vec::new());
-        }
-        let mut standings = vec![Standing::default(); batch.len()];
-        let rows_by_id: HashMap<i64, _> = (known.iter().enumerate())
-            .filter_map(|(at, id)| Some(((*id)?, batch.rows_of(at))))
-            .collect();
-        let points: Vec<&str> = (0..batch.len()).map(|at| batch.point(at)).collect();
-        // Series whose rows span the same points are read together.
-        let mut by_span: HashMap<[&str; 2], Vec<Value<'_>>> = HashMap::default();
-        for (id, rows) in known.iter().flatten().map(|id| (id, &rows_by_id[id])) {
-            by_span
-                .entry([points[rows.start], points[rows.end - 1]])
-                .or_default()
-                .push((*id).into());
-        }
-        let find = "SELECT series_id, point, id, revision, cells FROM observation WHERE point BETWEEN ?1 AND ?2 AND series_id = ANY(?3)";
-        let (mut series_id, mut rows, mut next) = (0, 0..0, 0);
-        for ([first, last], ids) in by_span {
-            sql.for_each_of(find, &values![first, last], &ids, |row| {
-                let (of_row, point): (i64, &str) = (row.get(0)?, row.get(1)?);
-                if of_row != series_id {
-                    (series_id, rows) = (of_row, rows_by_id[&of_row].clone());
-                    next = rows.start;
-                }
-                let found = match rows.contains(&next) && points[next] == point {
-                    true => Ok(next - rows.start),
-                    false => points[rows.clone()].binary_search(&point),
-                };
-                let Ok(at) = found.map(|at| rows.start + at) else { return Ok(()) };
-                next = at + 1;
-                let (id, revision) = (row.get::<i64>(2)? as u32, row.get::<i64>(3)? as u32);
-                let (standing, is_equal) = (&mut standings[at], row.text(4)? == batch.cells(at));
-                standing.last_revision = standing.last_revision.max(revision);
-                for (neighbour, view) in standing.neighbours.iter_mut().zip(&self.views) {
-                    if view.rank(id) > neighbour.rank {
-                        *neighbour = Neighbour { rank: view.rank(id), id, revision, is_equal };
-                    }
-                }
-                Ok(())
-            })?;
-        }
-        Ok(standings)
     }
 }
 

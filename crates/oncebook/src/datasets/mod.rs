@@ -9,8 +9,10 @@ mod catalog;
 mod checks;
 mod derived;
 mod file;
+mod folders;
 mod listing;
 mod load;
+mod lookup;
 mod merge;
 mod parse;
 mod reads;
@@ -26,11 +28,11 @@ pub(crate) use self::checks::check_datasets;
 pub(crate) use self::derived::rebuild_stale;
 pub use self::derived::{Derive, DerivedInput, DerivedTable};
 pub use self::file::DataFile;
+pub(crate) use self::folders::folders;
 pub use self::listing::{
     DatasetDetail, DatasetSummary, EditionDetail, EditionSummary, GetDataset, GetEdition,
     GetEditionContent, ListDatasets, ListEditions,
 };
-pub(crate) use self::load::folders;
 pub use self::load::{Load, LoadReport};
 pub use self::merge::RowCounts;
 pub use self::reads::QueryDataset;

@@ -10,7 +10,7 @@ use oncebook_formats::observations::{Observation, ObservationFile};
 use oncebook_formats::{Fault, MAX_LISTED_FAULTS, Malformed, ReadOptions};
 
 use super::batch::Shelf;
-use super::sorting::{Run, Sorted, merge};
+use super::sorting::{Run, Sorted, Unsorted, merge};
 use crate::error::no_room;
 use crate::{Error, Result};
 
@@ -26,6 +26,8 @@ pub(super) struct Parsed {
     /// The quality rules and control totals that it misses.
     pub faults: Vec<Fault>,
     pub unused_columns: Vec<String>,
+    /// How it writes dates and decimals, as far as it shows.
+    pub shown: ReadOptions,
 }
 
 /// All that decides, besides its bytes, what a file gives.
@@ -33,6 +35,7 @@ pub(super) struct Parsed {
 pub(super) struct Parser<'a> {
     pub mapping: &'a Mapping,
     pub options: &'a ReadOptions,
+    pub usual: &'a [ReadOptions],
     pub quality: &'a Quality,
     pub controls: &'a [ControlTotals],
     pub shelf: &'a Shelf,
@@ -63,8 +66,8 @@ struct Pass {
 impl Parser<'_> {
     pub fn parse(self, name: &str, file: File) -> Result<Parsed> {
         let in_file = |malformed| Error::in_file(Path::new(name), malformed);
-        let mut file =
-            ObservationFile::open(file, self.mapping.clone(), self.options).map_err(in_file)?;
+        let mut file = ObservationFile::open(file, self.mapping.clone(), self.options, self.usual)
+            .map_err(in_file)?;
         let mapping = file.mapping().clone().finish(self.mapping.slots.is_empty())?;
         let layout = Layout {
             series: (0..mapping.key.len()).filter(|at| *at != mapping.point).collect(),
@@ -86,7 +89,9 @@ impl Parser<'_> {
             .chain(layout.inspector.fault_of_count(rows))
             .map(|cause| Fault::new(None, cause));
         let faults = of_the_whole.chain(faults).collect();
-        Ok(Parsed { mapping, sorted, rows, faults, unused_columns: file.unused_columns() })
+        let ReadOptions { date_order, decimal_mark, .. } = file.understood();
+        let shown = ReadOptions { date_order, decimal_mark, ..ReadOptions::default() };
+        Ok(Parsed { shown, mapping, sorted, rows, faults, unused_columns: file.unused_columns() })
     }
 }
 
@@ -131,9 +136,9 @@ impl Pass {
         // A column that is added later must leave the rows that lack it as they are.
         let filled =
             self.slots.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-        cells::join(&mut self.run.cells.text, self.slots[..filled].iter().map(String::as_str));
-        self.run.cells.end();
-        self.run.rows.push([series, point, line]);
+        self.written.clear();
+        cells::join(&mut self.written, self.slots[..filled].iter().map(String::as_str));
+        self.run.push(Unsorted { series, point, line, cells: self.written.as_str().into() });
         self.rows += 1;
 
         if layout.is_tallied {

@@ -117,7 +117,7 @@ impl Dataset {
         ];
         let observations = format!(
             "SELECT o.series_id, o.point, o.id{} FROM series s CROSS JOIN observation o
-             WHERE o.series_id = s.id AND s.dataset_id = ?1 AND s.key >= ?2 AND s.key <= ?3 {} ORDER BY s.key, o.point, o.revision",
+             WHERE o.is_later IN (0, 1) AND o.series_id = s.id AND s.dataset_id = ?1 AND s.key >= ?2 AND s.key <= ?3 {} ORDER BY s.key, o.point, o.revision",
             columns[depth as usize],
             if only(point).is_some() { "AND o.point = ?4" } else { "" }
         );

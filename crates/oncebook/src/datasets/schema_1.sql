@@ -25,7 +25,7 @@ CREATE TABLE edition (
   known_at {instant} NOT NULL,
   stated_at {text}
 ) {strict};
-CREATE INDEX edition_by_content ON edition (dataset_id, sha256);
+CREATE INDEX edition_by_content ON edition (dataset_id, size, sha256);
 
 -- An edition's latest reading holds. If that counts, stated is a Roaring bitmap of the observations
 -- that its rows say. digest covers those that it added, and puts them under the hash chain.
@@ -58,7 +58,9 @@ CREATE TABLE series (
 
 -- The record key is the series and the point. id counts within the dataset, from 0.
 -- cells are the values as a JSON array, in the order of the mapping's slots.
+-- Later revisions stand apart from first ones, or a few corrections would rewrite every page.
 CREATE TABLE observation (
+  is_later {int} NOT NULL CHECK (is_later = CAST(revision > 1 AS INTEGER)),
   series_id {int} NOT NULL,
   point {text} NOT NULL,
   revision {int} NOT NULL,
@@ -68,7 +70,7 @@ CREATE TABLE observation (
   cells {text} NOT NULL,
   revises {int},
   spelled {text},
-  PRIMARY KEY (series_id, point, revision)
+  PRIMARY KEY (is_later, series_id, point, revision)
 ) {clustered};
 
 -- Not history: the observations that are not the latest of their keys. The views need it.

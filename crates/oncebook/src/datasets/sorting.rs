@@ -29,9 +29,17 @@ pub(super) struct Parts {
 pub(super) struct Run {
     pub series: Parts,
     pub points: Parts,
-    pub cells: Texts,
-    /// Each one's series, point and line.
-    pub rows: Vec<[u32; 3]>,
+    rows: Vec<Unsorted>,
+    cell_bytes: usize,
+}
+
+/// Short cells stand in the row itself, so that fetching it is one read from memory.
+#[derive(Clone, Debug)]
+pub(super) struct Unsorted {
+    pub series: u32,
+    pub point: u32,
+    pub line: u32,
+    pub cells: Text,
 }
 
 #[derive(Debug, Default)]
@@ -97,30 +105,62 @@ impl Parts {
 
 impl Run {
     #[inline]
+    pub fn push(&mut self, row: Unsorted) {
+        if self.rows.len() == 4096 {
+            // Room that is not used costs nothing, and spares copies.
+            self.rows.reserve_exact(RUN_BYTES / size_of::<Unsorted>());
+        }
+        self.cell_bytes += if row.cells.is_heap_allocated() { row.cells.len() } else { 0 };
+        self.rows.push(row);
+    }
+
+    #[inline]
     pub fn is_full(&self) -> bool {
-        let bytes =
-            self.series.bytes() + self.points.bytes() + self.cells.bytes() + 20 * self.rows.len();
+        let bytes = self.series.bytes()
+            + self.points.bytes()
+            + self.cell_bytes
+            + (size_of::<Unsorted>() + 8) * self.rows.len();
         bytes > RUN_BYTES || self.rows.len() == 1 << RUN_BITS
     }
 
     pub fn sort(self, shelf: &Shelf) -> io::Result<Sorted> {
         let (series_ranks, point_ranks) = (self.series.ranks(), self.points.ranks());
-        let number = |(at, [series, point, _]): (u64, &[u32; 3])| {
+        let number = |(at, Unsorted { series, point, .. }): (u64, &Unsorted)| {
             (series_ranks[*series as usize] << RUN_BITS | point_ranks[*point as usize]) << RUN_BITS
                 | at
         };
         let mut order: Vec<u64> = (0..).zip(&self.rows).map(number).collect();
         order.sort_unstable();
+        // Rows with one key must stay together.
+        let middle = order.get(order.len() / 2).map_or(0, |middle| {
+            order.partition_point(|number| number >> RUN_BITS < middle >> RUN_BITS)
+        });
+        let (first, second) = order.split_at(middle);
+        let (mut first, second) = std::thread::scope(|threads| {
+            let second = threads.spawn(|| self.gather(second, shelf));
+            Ok::<_, io::Error>((
+                self.gather(first, shelf)?,
+                second.join().expect("sorting does not panic")?,
+            ))
+        })?;
+        first.keys += second.keys;
+        first.batches.extend(second.batches);
+        first.conflicts.extend(second.conflicts);
+        Ok(first)
+    }
+
+    fn gather(&self, order: &[u64], shelf: &Shelf) -> io::Result<Sorted> {
         let mut writer = Writer::new(shelf);
         for numbers in order.chunks(1024) {
-            // In short loops of their own, the reads from memory overlap.
-            let places = numbers.iter().map(|number| (number % (1 << RUN_BITS)) as usize);
-            let rows: Vec<_> = places.clone().map(|at| self.rows[at]).collect();
-            let cells: Vec<_> = places.map(|at| self.cells.get(at)).collect();
-            for ([series, point, line], cells) in rows.into_iter().zip(cells) {
+            // In a short loop of their own, the reads from memory overlap.
+            let rows: Vec<_> = numbers
+                .iter()
+                .map(|number| self.rows[(number % (1 << RUN_BITS)) as usize].clone())
+                .collect();
+            for Unsorted { series, point, line, cells } in &rows {
                 writer.push(
-                    self.series.get(series),
-                    Row { point: self.points.get(point), cells, line },
+                    self.series.get(*series),
+                    Row { point: self.points.get(*point), cells, line: *line },
                 )?;
             }
         }
@@ -208,7 +248,10 @@ impl<'a> Writer<'a> {
 
     fn end_batch(&mut self) -> io::Result<()> {
         self.sorted.keys += self.batch.len() as u64;
-        self.shelf.put(std::mem::take(&mut self.batch)).map(|batch| self.sorted.batches.push(batch))
+        let next = Batch::like(&self.batch);
+        self.shelf
+            .put(std::mem::replace(&mut self.batch, next))
+            .map(|batch| self.sorted.batches.push(batch))
     }
 
     fn finish(mut self) -> io::Result<Sorted> {
@@ -229,12 +272,11 @@ mod tests {
             let id = |parts: &mut Parts, text: String| {
                 parts.id_of(&text, || Ok::<_, ()>([text.clone(), text.clone()])).unwrap()
             };
-            run.rows.push([
+            let (series, point) = (
                 id(&mut run.series, format!("{:04}", key / 7)),
                 id(&mut run.points, (key % 7).to_string()),
-                line,
-            ]);
-            run.cells.push(value);
+            );
+            run.push(Unsorted { series, point, line, cells: value.into() });
         }
         run.sort(shelf).unwrap()
     }

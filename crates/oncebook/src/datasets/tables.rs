@@ -58,6 +58,7 @@ pub(crate) static SERIES: Table = Table {
 pub(crate) static OBSERVATION: Table = Table {
     name: "observation",
     columns: &[
+        ("is_later", Int),
         ("series_id", Int),
         ("point", Text),
         ("revision", Int),

@@ -12,8 +12,8 @@ use crate::Result;
 use crate::book::Commit;
 use crate::error::{damaged, no_room};
 
-const PART_BYTES: usize = 4 << 20;
-const MAX_BYTES_IN_MEMORY: usize = 16 << 20;
+const PART_BYTES: usize = 1 << 20;
+const MAX_BYTES_IN_MEMORY: usize = 1 << 20;
 
 /// A file that is ready to be stored.
 #[derive(Debug)]

@@ -142,7 +142,7 @@ on_both_stores!(
         );
         assert_eq!(
             rows(&book, json!({"where": ["a=", "v>=3"], "normalized": true})),
-            [" abc 2026-01-01T10:00:00Z 3"]
+            [" abc 1T10:00:00Z 3"]
         );
 
         let twice = keyed(
@@ -429,7 +429,7 @@ on_both_stores!(
     }
 
     fn a_folder_feeds_a_dataset_that_is_a_side_of_a_reconciliation(place: &Place) {
-        let book = shop(place);
+        let book = sandbox(place, "2026-02-02T09:00:00Z");
         let toml = "[datasets.prices]\nkey = ['shop', 'day']\nfolder = 'in'\n[reconciliations.tills]\nleft.account = 'assets:bank'\n\
             right = { dataset = 'prices', columns = 'date=day,amount=price,reference=shop' }";
         let config = read_config(&place.write("config.toml", toml)).unwrap();
@@ -440,7 +440,8 @@ on_both_stores!(
             let file =
                 std::fs::File::open(place.write(&format!("in/{name}"), format!("{HEADER}{rows}")))
                     .unwrap();
-            file.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+            file.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(60))
+                .unwrap();
             book.work_once().unwrap().jobs["collect_files"].unwrap()
         };
         let reconcile = || {
@@ -456,11 +457,17 @@ on_both_stores!(
         assert_eq!((arrive("1.csv", "S-100,2026-01-05,11\n"), reconcile()), (1, [0, 2]));
         assert_eq!((arrive("2.csv", "S-100,2026-01-05,10\n"), reconcile()), (1, [1, 0]));
         assert_eq!((arrive("again.csv", "S-100,2026-01-05,11\n"), reconcile()), (0, [1, 0]));
+        let doubts = book.ask(&ListBreaks::default()).unwrap().items;
+        assert!(
+            doubts
+                .iter()
+                .any(|open| open.subject == "again.csv" && open.description.contains("--known-at"))
+        );
     }
 
     fn every_format_gives_back_what_was_loaded(place: &Place) {
         let book = book(place);
-        let text = "shop,day,price,at,local,note\n=1+1,2026-01-01,-12345678901234567890.125,2026-01-01T00:00:00.5Z,2026-01-01T08:30:00,\"a,\"\"b\"\n-7,1850-01-02,,,,\n";
+        let text = "shop,day,price,at,local,note\n=1+1,2026-01-01,-12345678901234567890.125,2026-01-01T00:00:00.5Z,2026-01-01T08:30:00,\"a,\"\"b\"\n-7,1850-01-02,,,9999-12-31T00:00:00,\n";
         load(&book, &file(text, None));
         assert!(latest(&book)[0].starts_with("-7 1850") && latest(&book)[1].starts_with("'=1+1"));
         for format in ["jsonl", "parquet"] {
@@ -490,19 +497,89 @@ on_both_stores!(
         ] {
             assert_eq!(load(&book, &file(saved, None)), [0, 2, 0, 0], "{saved}");
         }
+        let plain = |text| Load { dataset: "plain".into(), ..file(text, None) };
+        load(&book, &plain("shop,day,price\na,2026-01-01,1\n"));
         for (doubtful, cause) in [
             ("shop,day,price\na,03/04/2026,1\n", "--date-order"),
             ("shop;day;price\na;2026-01-01;1.234\n", "--decimal-mark"),
             ("shop,day,price\na,2026-01-01,1\nTotal,,7\n", "--totals"),
             ("shop,day,price\na,2026-01-01 08:00,1\n", "is not a date"),
             ("shop,day,price\na,2026-01-01,1,234.5\n", "has 4 cells"),
+            ("shop,day,price\na,2026-01-01,\"1", "quote is left open"),
+            ("shop,day,price\na,2026-01-01,01067\n", "may be a code"),
             ("shop,day,cost\na,2026-01-01,1\n", "lacks \"price\""),
         ] {
-            assert!(faults(book.run(&file(doubtful, None))).contains(cause), "{doubtful}");
+            assert!(faults(book.run(&plain(doubtful))).contains(cause), "{doubtful}");
         }
+        let accents =
+            ["Caf\u{e9} 1 1", "Cafe\u{301} 1 1"].map(|row| load(&book, &edition(&[row], 1)));
+        assert_eq!(accents, [[1, 0, 0, 0], [0, 1, 0, 0]]);
         let mixed =
             Load { dataset: "other".into(), ..edition(&["a 1 1", "a 2 2", "a 3 unknown"], 1) };
         assert!(faults(book.run(&mixed)).contains("--types price=text"));
+    }
+
+    fn a_later_file_is_read_as_the_earlier_ones_were_where_it_leaves_a_doubt(place: &Place) {
+        let book = book(place);
+        load(&book, &file("shop,day,price\na,13/01/2026,\"1.234,5\"\nb,02/01/2026,2.000\n", None));
+        assert_eq!(load(&book, &file("shop,day,price\nb,02/01/2026,2.000\n", None)), [0, 1, 0, 0]);
+        assert_eq!(rows(&book, json!({"where": ["shop=b"]})), ["b 02/01/2026 2000"]);
+        let far = Load { known_at: "2962-01-01".parse().ok(), ..edition(&["a 1 1"], 1) };
+        assert_eq!(code(book.run(&far)), Code::Invalid);
+        assert_eq!(
+            code(book.run(&Load { snapshot: true, ..edition(&[""; 0], 1) })),
+            Code::MassDisappearance
+        );
+    }
+
+    fn codes_stay_text_and_join_with_numbers(place: &Place) {
+        let book = book(place);
+        let table = |dataset: &str, text: &str| {
+            let report = book.run(&Load {
+                dataset: dataset.into(),
+                key: "id".parse().ok(),
+                ..file(text, None)
+            });
+            report.unwrap().types.unwrap().to_string()
+        };
+        assert_eq!(
+            table(
+                "shops",
+                "id,ip,phone,zip\n2,192.168.100.200,+4915112345,10115\n10,10.100.100.100,+4915112346,01067\n"
+            ),
+            "id=text,ip=text,phone=text,zip=text"
+        );
+        assert_eq!(
+            table("sales", "id,shop,amount\n9,10,5\n10,10,2\n11,2,1\n"),
+            "amount=number,id=text,shop=number"
+        );
+        let query = "SELECT zip, max(s.id) AS last, min(amount) / 4 AS part FROM sales s JOIN shops ON shops.id = s.shop WHERE shops.id > 5 GROUP BY 1";
+        book.run(&Derive { name: "joined".into(), query: Some(query.into()) }).unwrap();
+        assert_eq!(rows(&book, json!({"name": "joined"})), ["01067 10 0.5"]);
+        assert_eq!(rows(&book, json!({"name": "sales", "where": ["id>9"]})).len(), 2);
+    }
+
+    fn a_new_column_can_be_optional_and_a_release_reads_by_todays_mapping(place: &Place) {
+        let book = book(place);
+        load(&book, &edition(&["a 1 1"], 1));
+        let held = book
+            .run(&Load {
+                expect_count: Some(2),
+                ..file("shop,day,price,tax\nb,2026-01-01,2,0.5\n", Some(2))
+            })
+            .unwrap();
+        configure(
+            &book,
+            place,
+            "[datasets.prices]\nvalue = ['tax', 'price']\ncolumns.tax = { type = 'number', optional = true }",
+        );
+        approved(&book, ReleaseEdition { id: held.id, reason: "checked".into() });
+        let reparsed =
+            book.run(&ReparseDataset { dataset: "prices".into(), ..ReparseDataset::default() });
+        assert_eq!(
+            (counts(reparsed.unwrap()), latest(&book)),
+            ([0, 1, 0, 0], vec!["a 1  1".into(), "b 1 0.5 2".into()])
+        );
     }
 
     fn files_loaded_twice_shuffled_split_or_stopped_give_one_result(place: &Place) {

@@ -281,9 +281,9 @@ fn summarize(Task { items, rows, currency, matching, .. }: Task<'_>, outcome: &O
 
 impl FileRead {
     fn of(path: &Path, ItemFile { file, items, booked }: &ItemFile) -> Self {
-        let days = booked.iter().flat_map(|(_, rows)| rows).map(|at| items.on(*at));
-        let (first_on, last_on) =
-            days.map(|day| (day, day)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unzip();
+        let ends: Vec<Date> =
+            booked.iter().filter_map(|(_, rows)| items.days_of(rows)).flatten().collect();
+        let (first_on, last_on) = (ends.iter().min().copied(), ends.iter().max().copied());
         let count: usize = booked.iter().map(|(_, rows)| rows.len()).sum();
         Self {
             name: path.file_name().unwrap_or_default().to_string_lossy().into(),
