@@ -30,8 +30,7 @@ impl Engine<'_> {
         });
         // Most items are one of a pair that nothing else concerns, and are spared all further work.
         let is_plain = pass.rule == 0 && !pass.is_bound && self.forbidden.is_empty();
-        let (mut earlier, mut pairs) =
-            (self.task.earlier.iter().peekable(), Vec::with_capacity(keyed[0].len()));
+        let mut earlier = self.task.earlier.iter().peekable();
         for [lefts, rights] in keys::in_both([&keyed[0], &keyed[1]], |keyed| keyed.key) {
             let key = lefts[0].key;
             while earlier.next_if(|settled| settled.key < key).is_some() {}
@@ -44,16 +43,16 @@ impl Engine<'_> {
                             || key.sort() == Sort::ShortCode
                                 && self.is_within(pass.window, left.at, right.at)) =>
                 {
-                    pairs.push((left.at, right.at));
+                    self.outcome.partners[left.at as usize] = right.at;
                 }
                 _ => self.by_one_reference(pass, [lefts, rights]),
             }
         }
-        let partners = &mut self.outcome.partners;
-        pairs.iter().for_each(|(left, right)| partners[*left as usize] = *right);
-        pairs.iter().for_each(|(_, right)| self.states[1][*right as usize] = State::Matched);
-        for (state, partner) in self.states[0].iter_mut().zip(partners) {
-            *state = if *partner == NO_PARTNER { *state } else { State::Matched };
+        let pairs =
+            self.outcome.partners.iter().enumerate().filter(|(_, right)| **right != NO_PARTNER);
+        for (left, right) in pairs {
+            (self.states[0][left], self.states[1][*right as usize]) =
+                (State::Matched, State::Matched);
         }
     }
 
@@ -97,8 +96,9 @@ impl Engine<'_> {
         pass: Pass,
         propose: fn(&Links, &mut Self, Pass, &mut Proposals),
     ) {
-        let links = self.take_links();
+        let mut links = self.take_links();
         self.decide(pass, &links, propose);
+        links.drop_spent(self);
         self.links = Some(links);
     }
 

@@ -210,6 +210,16 @@ impl Links {
         self.spelled.extend(other.spelled);
     }
 
+    /// Forgets the identifiers whose items are all matched.
+    pub fn drop_spent(&mut self, engine: &Engine<'_>) {
+        let is_matched = |link: &Link| engine.state(link.side.into(), link.at) == State::Matched;
+        let live = self
+            .shared
+            .chunk_by(|a, b| a.key == b.key)
+            .filter(|links| !links.iter().all(is_matched));
+        self.shared = live.flatten().copied().collect();
+    }
+
     /// Each identifier with the items that have it and are in one of `states`, if both sides have some.
     pub fn of_both_sides(
         &self,

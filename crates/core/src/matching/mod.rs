@@ -178,11 +178,11 @@ fn on_both_sides<T: Send>(items: usize, work: impl Fn(usize) -> T + Sync) -> [T;
 
 impl<'a> Engine<'a> {
     fn new(task: Task<'a>, items: [&'a Items; 2], rows: [&[u32]; 2]) -> Self {
-        let [(left_states, left_days), (right_states, right_days)] =
+        let [(left_states, left_rows, left_days), (right_states, right_rows, right_days)] =
             on_both_sides(rows[0].len(), |side| {
                 let mut states = vec![State::Absent; items[side].len()];
                 rows[side].iter().for_each(|at| states[*at as usize] = State::Open);
-                (states, items[side].days_of(rows[side]))
+                (states, rows[side].to_vec(), items[side].days_of(rows[side]))
             });
         let all_days = [left_days, right_days]
             .into_iter()
@@ -195,7 +195,7 @@ impl<'a> Engine<'a> {
             items,
             days: BusinessDays::new(task.matching.calendar.as_ref(), all_days),
             states: [left_states, right_states],
-            unmatched: rows.map(Vec::from),
+            unmatched: [left_rows, right_rows],
             forbidden: task.forbidden.iter().copied().collect(),
             shared: HashSet::default(),
             series: HashSet::default(),

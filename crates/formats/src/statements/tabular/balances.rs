@@ -44,7 +44,7 @@ struct Miss {
 /// "Total" is also a company, so a row with a date is a total only if it is the sum of the others.
 pub(super) fn drop_dated_total(rows: &mut Rows) -> bool {
     let Some((last, others @ [_, _, ..])) =
-        rows.figures.split_last().filter(|_| rows.ends_like_a_total)
+        rows.figures.split_last().filter(|_| rows.ends_like_a_total())
     else {
         return false;
     };

@@ -68,8 +68,8 @@ pub(super) struct Rows {
     pub balance_rows: Vec<BalanceRow>,
     pub left_out: u64,
     pub failed_fees: Vec<Fault>,
-    /// Whether the last figure's description is such as "Total".
-    pub ends_like_a_total: bool,
+    /// The last figure's description, if it could be a word such as "Total".
+    last_label: String,
     places: BTreeMap<(Text, Currency, Status), u32>,
     /// The last row's account and status as the table spells them, and what that status means.
     spelled: (String, String, Option<Status>),
@@ -118,9 +118,10 @@ impl Rows {
             }));
         } else {
             self.add(table, row.whole()?, status, keeper)?;
-            self.ends_like_a_total = description.len() < 16
-                && description.starts_with(['T', 't', 'S', 's', 'G'])
-                && is_a_total(description);
+            self.last_label.clear();
+            if description.len() < 16 && description.starts_with(['T', 't', 'S', 's', 'G']) {
+                self.last_label.push_str(description);
+            }
         }
         Ok(if self.figures.len() > K::MAX_ROWS {
             ControlFlow::Break(())
@@ -287,6 +288,10 @@ impl Rows {
     /// For a figure's statement, the one of the same account with its pending rows.
     pub fn pending_beside(&self, booked: &Statement) -> Option<u32> {
         self.places.get(&(booked.bank_account.clone(), booked.currency, Status::Pending)).copied()
+    }
+
+    pub fn ends_like_a_total(&self) -> bool {
+        is_a_total(&self.last_label)
     }
 
     pub fn is_booked(&self, figure: &Figure) -> bool {

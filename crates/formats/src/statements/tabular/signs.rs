@@ -1,5 +1,8 @@
 //! Which way the amounts of a table go.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use oncebook_core::reference::letters_and_digits;
 use oncebook_core::text::quoted;
 
@@ -13,6 +16,13 @@ const OUT_FLAGS: &str = "d dr db debit dbit débit debet debito débito out outg
 const IN_FLAGS: &str = "c cr credit crdt crédit credito crédito kredit in incoming deposit h haben gutschrift \
     eingang bij accredito abono haber";
 
+static SIDES: LazyLock<HashMap<&str, usize>> = LazyLock::new(|| {
+    let sides = [OUT_FLAGS, IN_FLAGS].into_iter().zip(0..);
+    sides
+        .flat_map(|(flags, side)| flags.split_ascii_whitespace().map(move |flag| (flag, side)))
+        .collect()
+});
+
 /// A bit for each of a row's first 64 cells that says "out", and for each that says "in".
 #[derive(Clone, Copy)]
 pub(super) struct Flags([u64; 2]);
@@ -24,11 +34,11 @@ impl Flags {
             let side = match row.cell(place) {
                 "-" => Some(0),
                 "+" => Some(1),
-                cell if cell.len() <= 12 && cell.starts_with(char::is_alphabetic) => {
-                    let word = letters_and_digits(cell);
-                    [OUT_FLAGS, IN_FLAGS]
-                        .iter()
-                        .position(|flags| flags.split_ascii_whitespace().any(|flag| flag == word))
+                cell if cell.len() <= 12
+                    && cell.starts_with(char::is_alphabetic)
+                    && !cell.bytes().any(|byte| byte.is_ascii_digit()) =>
+                {
+                    SIDES.get(letters_and_digits(cell).as_str()).copied()
                 }
                 _ => None,
             };
