@@ -68,7 +68,7 @@ commands! {
     Query(query::Query),
     #[command(subcommand)] Dataset(dataset::Dataset),
     CheckIdempotent(check_idempotent::CheckIdempotent),
-    Reconcile(reconcile::Reconcile),
+    Reconcile(Box<reconcile::Reconcile>),
     #[command(subcommand)] Reconciliation(reconciliation::Reconciliation),
     #[command(subcommand)] Breaks(breaks::Breaks),
     #[command(subcommand)] Evidence(evidence::Evidence),

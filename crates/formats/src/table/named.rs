@@ -151,7 +151,7 @@ fn places(header: &[String], names: &[&str]) -> Vec<usize> {
         let plain = letters_and_digits(a);
         !plain.is_empty() && plain == letters_and_digits(b)
     };
-    let tests: [&dyn Fn(&str, &str) -> bool; 3] = [&|a, b| a == b, &is_same_name, &loosely];
+    let tests: [fn(&str, &str) -> bool; 3] = [|a, b| a == b, is_same_name, loosely];
     let tries = tests.iter().flat_map(|fits| names.iter().map(move |name| (fits, name)));
     let mut found = tries.map(|(fits, name)| {
         (0..header.len()).filter(|at| fits(&header[*at], name)).collect::<Vec<_>>()

@@ -13,9 +13,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::admission::{add, conclude};
 use super::batch::Shelf;
 use super::catalog::{Dataset, StoredEdition, Terms};
-use super::load::{add, conclude};
 use super::merge::{Helpers, RowCounts, merge};
 use super::parse::{Parsed, Parser};
 use super::scan::Depth;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use oncebook_core::controls::ControlTotals;
-use oncebook_core::dataset::{Edition, Kind, Mapping};
+use oncebook_core::dataset::{Edition, Kind, Mapping, When};
 use oncebook_core::refusal::Code;
 use oncebook_core::spelling::Hash;
 use oncebook_formats::ReadOptions;
@@ -357,5 +357,13 @@ pub(super) fn cast(kind: Kind) -> Cast {
         Kind::Date => Cast::Date,
         Kind::Instant => Cast::Instant,
         Kind::LocalTime => Cast::LocalTime,
+    }
+}
+
+/// A day ends in the book's zone.
+pub(super) fn last_instant(settings: &Settings, when: When) -> Timestamp {
+    match when {
+        When::Day(day) => settings.end_of(day).unwrap_or(Timestamp::MAX),
+        When::Instant(instant) => instant,
     }
 }

@@ -19,9 +19,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::admission::{add, conclude};
 use super::batch::Shelf;
-use super::catalog::{Dataset, StoredEdition, Terms};
-use super::merge::{Helpers, Merged, Progress, RowCounts, merge};
+use super::catalog::{Dataset, StoredEdition, Terms, last_instant};
+use super::merge::{Helpers, Progress, RowCounts};
 use super::parse::{Parsed, Parser};
 use super::tables::EDITION;
 use super::{DataFile, EDITION_LIFECYCLE};
@@ -99,7 +100,7 @@ pub struct LoadReport {
 }
 
 enum Plan {
-    Known(StoredEdition),
+    Known(Box<StoredEdition>),
     Read(Box<Arrival>),
 }
 
@@ -107,11 +108,16 @@ enum Plan {
 struct Arrival {
     /// This very edition, quarantined or withdrawn.
     earlier: Option<StoredEdition>,
-    /// The position at which its bytes came, or else those bytes.
-    content: Result<i64, Packed>,
+    content: Content,
     terms: Terms,
     parsed: Parsed,
     shelf: Shelf,
+}
+
+enum Content {
+    /// Its bytes came at this position.
+    Stored(i64),
+    New(Packed),
 }
 
 impl Load {
@@ -213,24 +219,21 @@ impl Load {
             earlier.as_ref().filter(|edition| edition.state == ImportState::Imported)
         {
             self.check_is_a_repeat(known, settings, parser)?;
-            return Ok(Plan::Known(known.clone()));
+            return Ok(Plan::Known(known.clone().into()));
         }
 
         dataset.iter().try_for_each(|dataset| dataset.check_types(sql, &mapping))?;
         let (parsed, content) = std::thread::scope(|threads| {
-            let pack = || {
-                file.sha256()?;
-                Packed::of(file.open().map_err(in_file)?).map_err(|error| in_file(error.into()))
-            };
-            let packing = same_bytes
-                .first()
-                .map(|edition| edition.file_id)
-                .ok_or_else(|| threads.spawn(pack));
+            let keeping = threads.spawn(|| match same_bytes.first() {
+                Some(edition) => Ok::<_, Error>(Content::Stored(edition.file_id)),
+                None => {
+                    file.sha256()?;
+                    let packed = Packed::of(file.open().map_err(in_file)?);
+                    Ok(Content::New(packed.map_err(|error| in_file(error.into()))?))
+                }
+            });
             let parsed = parser.parse(self.shown_name(), file.open().map_err(in_file)?)?;
-            let content = match packing {
-                Ok(file_id) => Ok(file_id),
-                Err(packing) => Err(packing.join().expect("packing does not panic")?),
-            };
+            let content = keeping.join().expect("packing does not panic")?;
             Ok::<_, Error>((parsed, content))
         })?;
         file.open().map_err(in_file)?;
@@ -374,7 +377,9 @@ impl Load {
                 Value::unless_empty(stated_at)
             ];
             commit.append(&Rows::one(&EDITION, row))?;
-            content.err().map(|packed| packed.store(commit, *id)).transpose()?;
+            if let Content::New(packed) = content {
+                packed.store(commit, *id)?;
+            }
         }
         conclude(commit, &dataset, &edition, added.map(|(merged, _)| merged))?;
         Ok(report)
@@ -384,7 +389,7 @@ impl Load {
         &self,
         commit: &Commit<'_>,
         dataset: &Dataset,
-        content: &Result<i64, Packed>,
+        content: &Content,
     ) -> Result<StoredEdition> {
         let (id, file) = (commit.position() + 1, self.file()?);
         let known_at = match self.known_at {
@@ -398,7 +403,7 @@ impl Load {
         Ok(StoredEdition {
             id,
             dataset_id: dataset.id,
-            file_id: *content.as_ref().unwrap_or(&id),
+            file_id: if let Content::Stored(file_id) = content { *file_id } else { id },
             name: Path::new(self.shown_name())
                 .file_name()
                 .unwrap_or_default()
@@ -414,64 +419,6 @@ impl Load {
             terms: Terms::default(),
             rows: 0,
         })
-    }
-}
-
-/// A day ends in the book's zone.
-pub(super) fn last_instant(settings: &Settings, when: When) -> Timestamp {
-    match when {
-        When::Day(day) => settings.end_of(day).unwrap_or(Timestamp::MAX),
-        When::Instant(instant) => instant,
-    }
-}
-
-/// Writes the rows of an edition that does not count yet, and says whether it is late. An event and [`conclude`] must follow.
-pub(super) fn add(
-    commit: &mut Commit<'_>,
-    dataset: &Dataset,
-    edition: &StoredEdition,
-    file: (&Parsed, &Shelf),
-    helpers: Helpers<'_>,
-) -> Result<(Merged, bool)> {
-    let editions = dataset.editions(&mut commit.sql, i64::MAX)?;
-    let before = &editions
-        [..editions.partition_point(|other| other.rank() < (edition.known_at, edition.id))];
-    let had = edition
-        .terms
-        .is_snapshot
-        .then(|| dataset.superseded_by(&mut commit.sql, before))
-        .transpose()?;
-    let mut merged = merge(commit, (dataset, &editions), edition, file, helpers)?;
-    if let Some((_, had)) = had {
-        let (retracted, most) = (had - merged.kept, edition.terms.max_retracted);
-        // It would also retract whatever arrives later from before its time.
-        if file.0.rows == 0 && most < 100 {
-            return Err(Code::MassDisappearance.because("as a snapshot, a file with no rows would retract every key; export it again, or pass --max-retracted 100").into());
-        }
-        if retracted * 100 > had * u64::from(most) {
-            return Err(Code::MassDisappearance.because(format!(
-                "as a snapshot, the file would retract {retracted} of {had} keys, which is over {most}%; export it again, or raise --max-retracted"
-            )).into());
-        }
-        merged.counts.retracted = retracted;
-    }
-    Ok((merged, before.len() < editions.len()))
-}
-
-/// Stores the edition's reading, and brings the view up to date.
-pub(super) fn conclude(
-    commit: &mut Commit<'_>,
-    dataset: &Dataset,
-    edition: &StoredEdition,
-    merged: Option<Merged>,
-) -> Result<()> {
-    let Some(Merged { statements, superseded, counts, .. }) = merged else {
-        return edition.store(commit, dataset, None);
-    };
-    edition.store(commit, dataset, Some(statements))?;
-    match counts.retracted {
-        0 => dataset.supersede(&mut commit.sql, &superseded),
-        _ => dataset.review_superseded(&mut commit.sql).map(drop),
     }
 }
 

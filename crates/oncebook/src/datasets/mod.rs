@@ -3,6 +3,7 @@
 //! No observation ever changes. Each edition records which ones it states, and those of the latest
 //! edition hold. A load is one commit, so a killed one leaves nothing.
 
+mod admission;
 mod amendments;
 mod batch;
 mod catalog;

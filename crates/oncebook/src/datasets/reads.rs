@@ -15,9 +15,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smallvec::SmallVec;
 
-use super::catalog::{Dataset, StoredEdition};
+use super::catalog::{Dataset, StoredEdition, last_instant};
 use super::derived::Derivation;
-use super::load::last_instant;
 use super::scan::{Depth, Record, Revision};
 use crate::book::{Engine, Permission, Role, Settings, not_found};
 use crate::{Error, Result};
@@ -269,9 +268,18 @@ impl Revisions {
         let depth = if history || lineage { Depth::Lineage } else { Depth::Values };
         self.dataset.scan(sql, filters, depth, |record| {
             if history {
-                return self.history_of(record, |known_at, change, step| match passes(step.ok()) {
-                    true => emitter.emit(record, &[known_at, change], &[step.ok()], step.err()),
-                    false => Ok(()),
+                return self.history_of(record, |edition, change, revision| {
+                    let known_at =
+                        edition.map(|edition| edition.known_at.to_string()).unwrap_or_default();
+                    match passes(revision) {
+                        true => emitter.emit(
+                            record,
+                            &[&known_at, change],
+                            &[revision],
+                            edition.map(|edition| edition.id),
+                        ),
+                        false => Ok(()),
+                    }
                 });
             }
             let new = record.holder(&latest);
@@ -290,11 +298,11 @@ impl Revisions {
         })
     }
 
-    /// Each step is a revision, or the snapshot that retracted the key.
+    /// Each step has the edition that made it, its name, and the revision unless the key was retracted.
     fn history_of<'r>(
         &self,
         record: Record<'r>,
-        mut on_step: impl FnMut(&str, &str, Result<&'r Revision, i64>) -> Result<()>,
+        mut on_step: impl FnMut(Option<&Edition>, &str, Option<&'r Revision>) -> Result<()>,
     ) -> Result<()> {
         let (mut last, mut stated) = (None, SmallVec::<[u32; 8]>::new());
         for edition in &self.editions {
@@ -304,7 +312,7 @@ impl Revisions {
             }
             let holder = own.or(last.filter(|_| !edition.is_snapshot));
             if let Some(change) = change(last, holder) {
-                on_step(&edition.known_at.to_string(), change, holder.ok_or(edition.id))?;
+                on_step(Some(edition), change, holder)?;
             }
             last = holder;
         }
@@ -313,7 +321,7 @@ impl Revisions {
         let mut stored = unstated.filter(|revision| {
             self.request.as_of.is_none() && self.origins.contains_key(&revision.reading_id)
         });
-        stored.try_for_each(|revision| on_step("", "superseded", Ok(revision)))
+        stored.try_for_each(|revision| on_step(None, "superseded", Some(revision)))
     }
 }
 

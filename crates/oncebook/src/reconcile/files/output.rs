@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::mpsc::sync_channel;
 
 use oncebook_core::matching::{Match, Matching, Open, Side};
 use oncebook_core::money::Currency;
@@ -16,6 +17,7 @@ use crate::book::to_json;
 use crate::reconcile::summary::nearest;
 use crate::{Error, Result};
 
+const PIECE_BYTES: usize = 256 << 10;
 const MATCH_COLUMNS: [&str; 6] = ["match", "side", "row", "rule", "identifier", "difference"];
 const OPEN_COLUMNS: [&str; 10] = [
     "side",
@@ -58,8 +60,14 @@ impl Comparison {
                 std::fs::remove_file(name)?;
             }
             std::thread::scope(|threads| {
-                let matches =
-                    threads.spawn(|| self.write_matches(File::create(path("matches.csv"))?));
+                let (mut file, (pieces, waiting)) =
+                    (File::create(path("matches.csv"))?, sync_channel::<Vec<u8>>(8));
+                // If writing stops, its own error says why.
+                threads.spawn(move || {
+                    self.write_matches(|piece| pieces.send(piece).map_err(io::Error::other))
+                });
+                let matches = threads
+                    .spawn(move || waiting.iter().try_for_each(|piece| file.write_all(&piece)));
                 drop(earlier);
                 write_csv(File::create(path("open.csv"))?, OPEN_COLUMNS, self.open_rows())?;
                 std::fs::write(path("report.html"), self.page())?;
@@ -101,7 +109,7 @@ impl Comparison {
         let mut zip = ZipWriter::new(io::Cursor::new(Vec::new()));
         let options = SimpleFileOptions::default().compression_level(Some(1));
         zip.start_file("matches.csv", options)?;
-        self.write_matches(&mut zip)?;
+        self.write_matches(|piece| zip.write_all(&piece))?;
         zip.start_file("open.csv", options)?;
         write_csv(&mut zip, OPEN_COLUMNS, self.open_rows())?;
         for (name, text) in [
@@ -124,7 +132,7 @@ impl Comparison {
     }
 
     /// It has a line for each item, so it is written without a cell's overhead.
-    fn write_matches(&self, mut out: impl Write) -> io::Result<()> {
+    fn write_matches(&self, mut write: impl FnMut(Vec<u8>) -> io::Result<()>) -> io::Result<()> {
         let ends: Vec<Vec<u8>> = (self.matching.rules.iter())
             .map(|rule| {
                 let mut end = b",".to_vec();
@@ -134,8 +142,9 @@ impl Comparison {
             })
             .collect();
         let (mut text, mut number, mut result) =
-            ((MATCH_COLUMNS.join(",") + "\n").into_bytes(), 0, Ok(()));
-        let mut storied = Vec::new();
+            ((MATCH_COLUMNS.join(",") + "\n").into_bytes(), 0_u32, Ok(()));
+        let (mut storied, mut numbers, mut rows) =
+            (Vec::new(), itoa::Buffer::new(), itoa::Buffer::new());
         for (currency, outcome) in &self.outcomes {
             outcome.for_each_match(|found| {
                 number += 1;
@@ -152,24 +161,24 @@ impl Comparison {
                     storied.push(b'\n');
                     end = &storied;
                 }
+                let number = numbers.format(number).as_bytes();
                 for (side, at) in found.each() {
-                    push_number(&mut text, number);
+                    text.extend_from_slice(number);
                     if side == 0 {
                         text.extend_from_slice(b",left,")
                     } else {
                         text.extend_from_slice(b",right,")
                     }
-                    push_number(&mut text, at + 1);
+                    text.extend_from_slice(rows.format(at + 1).as_bytes());
                     text.extend_from_slice(end);
                 }
-                if text.len() > 256 << 10 {
-                    result =
-                        std::mem::replace(&mut result, Ok(())).and_then(|()| out.write_all(&text));
-                    text.clear();
+                if text.len() > PIECE_BYTES {
+                    let piece = std::mem::replace(&mut text, Vec::with_capacity(PIECE_BYTES + 256));
+                    result = std::mem::replace(&mut result, Ok(())).and_then(|()| write(piece));
                 }
             });
         }
-        result.and_then(|()| out.write_all(&text))
+        result.and_then(|()| write(text))
     }
 
     pub(super) fn open_items(&self) -> impl Iterator<Item = (&Currency, &Open)> {
@@ -272,10 +281,4 @@ impl Comparison {
         )?;
         sheets.into_bytes()
     }
-}
-
-#[inline]
-fn push_number(text: &mut Vec<u8>, number: u32) {
-    let mut digits = itoa::Buffer::new();
-    text.extend(digits.format(number).bytes());
 }
