@@ -29,12 +29,12 @@ pub(crate) fn identifier(name: &str) -> String {
 }
 
 impl Transaction<'_> {
-    /// `rest` is the query from its `FROM` on.
+    /// It has the rows of all `sources`, each of which is a query from its `FROM` on.
     pub fn replace_view(
         &mut self,
         name: &str,
         columns: &[ViewColumn<'_>],
-        rest: &str,
+        sources: &[String],
     ) -> Result<()> {
         self.attempt(|dialect| {
             let selected =
@@ -44,7 +44,12 @@ impl Transaction<'_> {
                     format!("CAST({text} AS {}) AS {}", dialect.type_for(*cast), identifier(name))
                 });
             let (name, selected) = (identifier(name), selected.collect::<Vec<_>>().join(", "));
-            dialect.redefine_view(&name, &format!("CREATE VIEW {name} AS SELECT {selected} {rest}"))
+            let queries: Vec<_> =
+                sources.iter().map(|source| format!("SELECT {selected} {source}")).collect();
+            dialect.redefine_view(
+                &name,
+                &format!("CREATE VIEW {name} AS {}", queries.join(" UNION ALL ")),
+            )
         })
     }
 }

@@ -58,7 +58,8 @@ pub(super) static SCHEMA: Schema = Schema {
             "edition",
             "edition_reading",
             "series",
-            "observation",
+            "first_revision",
+            "later_revision",
             "derivation",
             "reconciliation",
             "reconciliation_terms",
@@ -126,8 +127,12 @@ mod tests {
         let guarded: BTreeSet<&str> =
             SCHEMA.migrations.iter().flat_map(|migration| migration.append_only).copied().collect();
         // Observations are in the chain through the digests of their readings.
-        let chained: BTreeSet<&str> =
-            SCHEMA.history.iter().map(|table| table.name).chain(["chain", "observation"]).collect();
+        let chained: BTreeSet<&str> = SCHEMA
+            .history
+            .iter()
+            .map(|table| table.name)
+            .chain(["chain", "first_revision", "later_revision"])
+            .collect();
         assert_eq!(guarded, chained);
     }
 }

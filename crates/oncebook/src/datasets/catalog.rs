@@ -151,11 +151,10 @@ impl Dataset {
                     is_null_if_empty: kind != Kind::Text || from == "o.cells",
                 }
             });
-        let rest = format!(
-            "FROM series s JOIN observation o ON o.is_later IN (0, 1) AND o.series_id = s.id WHERE s.dataset_id = {id}
-             AND NOT EXISTS (SELECT 1 FROM superseded WHERE dataset_id = {id} AND observation_id = o.id)"
-        );
-        Ok(sql.replace_view(&view_name(&self.name), &columns.collect::<Vec<_>>(), &rest)?)
+        let sources = ["first_revision", "later_revision"].map(|table| format!(
+            "FROM series s JOIN {table} o ON o.series_id = s.id WHERE s.dataset_id = {id}
+             AND NOT EXISTS (SELECT 1 FROM superseded WHERE dataset_id = {id} AND observation_id = o.id)"));
+        Ok(sql.replace_view(&view_name(&self.name), &columns.collect::<Vec<_>>(), &sources)?)
     }
 
     /// Refuses a mapping under which stored values would have another type than they were read as.

@@ -287,8 +287,12 @@ impl Derive {
                         cast: cast(*kind),
                         is_null_if_empty: true,
                     });
-                let rest = format!("FROM derived_row WHERE name = '{name}'");
-                commit.sql.replace_view(&view_name(name), &columns.collect::<Vec<_>>(), &rest)?;
+                let source = format!("FROM derived_row WHERE name = '{name}'");
+                commit.sql.replace_view(
+                    &view_name(name),
+                    &columns.collect::<Vec<_>>(),
+                    &[source],
+                )?;
             }
             let (position, recipe) = (
                 commit.record(actor, "dataset.derived", &json!({"name": name, "rows": rows}))?,

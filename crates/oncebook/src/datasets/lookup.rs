@@ -81,10 +81,16 @@ impl Lookup {
                 .or_default()
                 .push((*id).into());
         }
-        let find = "SELECT series_id, point, id, revision, cells FROM observation WHERE is_later IN (0, 1) AND point BETWEEN ?1 AND ?2 AND series_id = ANY(?3)";
         let (mut series_id, mut rows, mut next) = (0, 0..0, 0);
-        for ([first, last], ids) in by_span {
-            sql.for_each_of(find, &values![first, last], &ids, |row| {
+        for (([first, last], ids), is_later) in
+            by_span.iter().flat_map(|span| [(span, false), (span, true)])
+        {
+            let from =
+                if is_later { ", revision FROM later_revision" } else { " FROM first_revision" };
+            let find = format!(
+                "SELECT series_id, point, id, cells{from} WHERE point BETWEEN ?1 AND ?2 AND series_id = ANY(?3)"
+            );
+            sql.for_each_of(&find, &values![*first, *last], ids, |row| {
                 let (of_row, point): (i64, _) = (row.get(0)?, row.text_bytes(1)?);
                 if of_row != series_id {
                     (series_id, rows) = (of_row, rows_by_id[&of_row].clone());
@@ -96,9 +102,10 @@ impl Lookup {
                 };
                 let Ok(at) = found.map(|at| rows.start + at) else { return Ok(()) };
                 next = at + 1;
-                let (id, revision) = (row.get::<i64>(2)? as u32, row.get::<i64>(3)? as u32);
+                let id = row.get::<i64>(2)? as u32;
+                let revision = if is_later { row.get::<i64>(4)? as u32 } else { 1 };
                 let (standing, is_equal) =
-                    (&mut standings[at], row.text_bytes(4)? == batch.cells(at).as_bytes());
+                    (&mut standings[at], row.text_bytes(3)? == batch.cells(at).as_bytes());
                 standing.last_revision = standing.last_revision.max(revision);
                 for (neighbour, view) in standing.neighbours.iter_mut().zip(&self.views) {
                     if view.rank(id) > neighbour.rank {

@@ -1,10 +1,10 @@
 //! Compares an edition's rows with what is stored, and writes those that say something new.
 
+use std::borrow::Cow;
 use std::sync::mpsc::sync_channel;
 
 use oncebook_core::dataset::{Edition, Precedence};
 use oncebook_core::refusal::Code;
-use oncebook_core::spelling::Spelling;
 use oncebook_store::{Rows, Value, values};
 use roaring::RoaringBitmap;
 use schemars::JsonSchema;
@@ -15,7 +15,7 @@ use super::catalog::{Dataset, Statements, StoredEdition};
 use super::lookup::{Found, Lookup, Standing};
 use super::parse::Parsed;
 use super::scan::{Revision, new_digest};
-use super::tables::{EDITION_READING, OBSERVATION, SERIES};
+use super::tables::{EDITION_READING, FIRST_REVISION, LATER_REVISION, SERIES};
 use crate::book::{Commit, Engine};
 use crate::error::no_room;
 use crate::{Error, Result};
@@ -52,6 +52,16 @@ pub(super) struct Merged {
     pub superseded: RoaringBitmap,
 }
 
+/// A row of a batch that becomes a revision.
+#[derive(Clone, Copy)]
+struct Added {
+    series_id: i64,
+    at: usize,
+    id: u32,
+    number: u32,
+    revises: Option<u32>,
+}
+
 struct Merge {
     dataset_id: i64,
     position: i64,
@@ -60,7 +70,6 @@ struct Merge {
     next_id: u32,
     /// The last batch's last series, which the next may go on with.
     last_series: Option<(String, i64)>,
-    digest: Spelling,
     stated: RoaringBitmap,
     superseded: RoaringBitmap,
     counts: RowCounts,
@@ -93,7 +102,6 @@ pub(super) fn merge(
         has_later_snapshot: after.iter().any(|later| later.is_snapshot),
         next_id: stored,
         last_series: None,
-        digest: new_digest(),
         stated: RoaringBitmap::new(),
         superseded: RoaringBitmap::new(),
         counts: RowCounts { repeats: parsed.rows - parsed.sorted.keys, ..RowCounts::default() },
@@ -106,7 +114,22 @@ pub(super) fn merge(
     let tell = |written| helpers.progress.inspect(|tell| tell(written, parsed.sorted.keys));
     commit.sql.expect_one_pass()?;
     tell(0);
-    std::thread::scope(|threads| {
+    let reading_id = merge.reading_id;
+    let digest = std::thread::scope(|threads| {
+        let (written_batches, to_digest) = sync_channel::<(Cow<'_, Batch>, Vec<Added>)>(2);
+        let digesting = threads.spawn(move || {
+            let mut digest = new_digest();
+            for (batch, added) in to_digest {
+                for row in added {
+                    row.revision(&batch, reading_id).spell(
+                        &mut digest,
+                        row.series_id,
+                        batch.point(row.at),
+                    );
+                }
+            }
+            digest.finish()
+        });
         // Under the lock, another connection sees what this one does, and looks up every second batch.
         let (sender, helped) = sync_channel(2);
         let engine = helpers.engine.filter(|_| stored > 0 && batches.len() > 1);
@@ -134,15 +157,17 @@ pub(super) fn merge(
                 Some(_) => helped.recv().expect("looking up does not panic"),
                 None => lookup.find(&mut commit.sql, &batch),
             };
-            merge.write(commit, &batch, found?)?;
+            let added = merge.write(commit, &batch, found?)?;
             written += batch.len() as u64;
+            written_batches.send((batch, added)).expect("digesting does not panic");
             tell(written);
         }
-        Ok::<_, Error>(())
+        drop(written_batches);
+        Ok::<_, Error>(digesting.join().expect("digesting does not panic"))
     })?;
-    let Merge { mut digest, stated, next_id, counts, kept, superseded, .. } = merge;
+    let Merge { stated, next_id, counts, kept, superseded, .. } = merge;
     Ok(Merged {
-        statements: Statements { stated, digest: digest.finish(), observations: next_id },
+        statements: Statements { stated, digest, observations: next_id },
         counts: RowCounts {
             retracted: own.first().map_or(0, |own| own.stated.len() - merge.kept_of_own),
             ..counts
@@ -153,12 +178,16 @@ pub(super) fn merge(
 }
 
 impl Merge {
-    fn write(&mut self, commit: &mut Commit<'_>, batch: &Batch, found: Found) -> Result<()> {
+    fn write(
+        &mut self,
+        commit: &mut Commit<'_>,
+        batch: &Batch,
+        found: Found,
+    ) -> Result<Vec<Added>> {
         let Found { series: mut known, standings } = found;
         let continued = self.last_series.as_ref().filter(|(key, _)| key == batch.series(0)[0]);
         known[0] = continued.map(|(_, id)| *id).or(known[0]);
-        let (mut series_rows, mut rows) =
-            (Rows::new(&SERIES), Rows::with_capacity(&OBSERVATION, batch.len()));
+        let (mut series_rows, mut added) = (Rows::new(&SERIES), Vec::new());
         let (mut next_series, mut stated) =
             (commit.next_id(&SERIES)?.., Vec::with_capacity(batch.len()));
         for (at, known) in known.into_iter().enumerate() {
@@ -179,34 +208,11 @@ impl Merge {
                 let (id, is_new) = self.decide(&standing);
                 stated.push(id);
                 if is_new {
-                    let (row, [own, before, _]) = (batch.row(at), standing.neighbours);
-                    let revised = [own.revision, before.revision, standing.last_revision]
+                    let ([own, before, _], last) = (standing.neighbours, standing.last_revision);
+                    let revises = [own.revision, before.revision, last]
                         .into_iter()
                         .find(|number| *number > 0);
-                    let revision = Revision {
-                        id,
-                        cells: row.cells,
-                        spelled: row.point[1],
-                        number: i64::from(standing.last_revision) + 1,
-                        revises: revised.map(i64::from),
-                        reading_id: self.reading_id,
-                        line: row.line.into(),
-                    };
-                    revision.spell(&mut self.digest, series_id, row.point[0]);
-                    let Revision { number, reading_id, line, cells, revises, spelled, .. } =
-                        revision;
-                    rows.push(values![
-                        number > 1,
-                        series_id,
-                        row.point[0],
-                        number,
-                        i64::from(id),
-                        reading_id,
-                        line,
-                        cells,
-                        revises,
-                        Value::unless_empty(spelled)
-                    ]);
+                    added.push(Added { series_id, at, id, number: last + 1, revises });
                 }
             }
             self.last_series = (at + 1 == batch.series_count()).then(|| (key.into(), series_id));
@@ -214,7 +220,23 @@ impl Merge {
         stated.sort_unstable();
         self.stated.extend(stated);
         commit.append(&series_rows)?;
-        Ok(commit.sql.insert(&rows)?)
+        let (mut first, mut later) =
+            (Rows::with_capacity(&FIRST_REVISION, added.len()), Rows::new(&LATER_REVISION));
+        for row in &added {
+            let Revision { id, number, revises, reading_id, line, cells, spelled } =
+                row.revision(batch, self.reading_id);
+            let (series_id, point, id, spelled) =
+                (row.series_id, batch.point(row.at), i64::from(id), Value::unless_empty(spelled));
+            match number {
+                1 => first.push(values![series_id, point, id, reading_id, line, cells, spelled]),
+                _ => later.push(values![
+                    series_id, point, number, revises, id, reading_id, line, cells, spelled
+                ]),
+            }
+        }
+        commit.sql.insert(&first)?;
+        commit.sql.insert(&later)?;
+        Ok(added)
     }
 
     /// The observation that a row states, and whether that must be added.
@@ -240,6 +262,22 @@ impl Merge {
         }
         self.next_id += 1;
         (id, true)
+    }
+}
+
+impl Added {
+    #[inline]
+    fn revision(self, batch: &Batch, reading_id: i64) -> Revision<&str> {
+        let row = batch.row(self.at);
+        Revision {
+            id: self.id,
+            cells: row.cells,
+            spelled: row.point[1],
+            number: self.number.into(),
+            revises: self.revises.map(i64::from),
+            reading_id,
+            line: row.line.into(),
+        }
     }
 }
 

@@ -110,17 +110,18 @@ impl Dataset {
             cells::join(&mut last, parts);
             after = last[..last.len() - 1].into();
         }
-        let columns = [
-            "",
-            ", o.cells, o.spelled",
-            ", o.cells, o.spelled, o.revision, o.revises, o.reading_id, o.file_line",
-        ];
-        let observations = format!(
-            "SELECT o.series_id, o.point, o.id{} FROM series s CROSS JOIN observation o
-             WHERE o.is_later IN (0, 1) AND o.series_id = s.id AND s.dataset_id = ?1 AND s.key >= ?2 AND s.key <= ?3 {} ORDER BY s.key, o.point, o.revision",
-            columns[depth as usize],
-            if only(point).is_some() { "AND o.point = ?4" } else { "" }
-        );
+        let columns =
+            ["", ", o.cells, o.spelled", ", o.cells, o.spelled, o.reading_id, o.file_line"]
+                [depth as usize];
+        let at_the_point = if only(point).is_some() { "AND o.point = ?4" } else { "" };
+        // Each half comes in order, so the database only merges them.
+        let [first, later] = [("first", "1", "CAST(NULL AS BIGINT)"), ("later", "o.revision", "o.revises")].map(|(table, revision, revises)| {
+            format!(
+                "SELECT o.series_id, o.point, o.id{columns}, {revision} AS revision, {revises}, s.key FROM series s CROSS JOIN {table}_revision o
+                 WHERE o.series_id = s.id AND s.dataset_id = ?1 AND s.key >= ?2 AND s.key <= ?3 {at_the_point}"
+            )
+        });
+        let observations = format!("{first} UNION ALL {later} ORDER BY key, point, revision");
         let mut on_record =
             |record: Record<'_>| match on(point).all(|filter| filter.passes(record.point)) {
                 true => on_record(record),
@@ -256,8 +257,8 @@ impl Gathering {
             row.text(4)?.clone_into(&mut revision.spelled);
         }
         if depth == Depth::Lineage {
-            (revision.number, revision.revises) = (row.get(5)?, row.get(6)?);
-            (revision.reading_id, revision.line) = (row.get(7)?, row.get(8)?);
+            (revision.number, revision.revises) = (row.get(7)?, row.get(8)?);
+            (revision.reading_id, revision.line) = (row.get(5)?, row.get(6)?);
         }
         Ok(())
     }

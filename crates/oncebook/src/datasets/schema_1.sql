@@ -56,22 +56,37 @@ CREATE TABLE series (
   UNIQUE (dataset_id, key)
 ) {strict};
 
--- The record key is the series and the point. id counts within the dataset, from 0.
+-- The record key is the series and the point. id counts a dataset's revisions, from 0.
 -- cells are the values as a JSON array, in the order of the mapping's slots.
--- Later revisions stand apart from first ones, or a few corrections would rewrite every page.
-CREATE TABLE observation (
-  is_later {int} NOT NULL CHECK (is_later = CAST(revision > 1 AS INTEGER)),
+CREATE TABLE first_revision (
   series_id {int} NOT NULL,
   point {text} NOT NULL,
-  revision {int} NOT NULL,
   id {int} NOT NULL,
   reading_id {int} NOT NULL,
   file_line {int} NOT NULL,
   cells {text} NOT NULL,
-  revises {int},
   spelled {text},
-  PRIMARY KEY (is_later, series_id, point, revision)
+  PRIMARY KEY (series_id, point)
 ) {clustered};
+
+-- They stand apart, or a few corrections would rewrite every page of the first.
+CREATE TABLE later_revision (
+  series_id {int} NOT NULL,
+  point {text} NOT NULL,
+  revision {int} NOT NULL CHECK (revision > 1),
+  revises {int} NOT NULL,
+  id {int} NOT NULL,
+  reading_id {int} NOT NULL,
+  file_line {int} NOT NULL,
+  cells {text} NOT NULL,
+  spelled {text},
+  PRIMARY KEY (series_id, point, revision)
+) {clustered};
+
+CREATE VIEW observation AS
+SELECT series_id, point, 1 AS revision, NULL AS revises, id, reading_id, file_line, cells, spelled FROM first_revision
+UNION ALL
+SELECT series_id, point, revision, revises, id, reading_id, file_line, cells, spelled FROM later_revision;
 
 -- Not history: the observations that are not the latest of their keys. The views need it.
 CREATE TABLE superseded (

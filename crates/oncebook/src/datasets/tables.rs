@@ -55,18 +55,30 @@ pub(crate) static SERIES: Table = Table {
     ],
 };
 
-pub(crate) static OBSERVATION: Table = Table {
-    name: "observation",
+pub(crate) static FIRST_REVISION: Table = Table {
+    name: "first_revision",
     columns: &[
-        ("is_later", Int),
         ("series_id", Int),
         ("point", Text),
-        ("revision", Int),
         ("id", Int),
         ("reading_id", Int),
         ("file_line", Int),
         ("cells", Text),
+        ("spelled", Text),
+    ],
+};
+
+pub(crate) static LATER_REVISION: Table = Table {
+    name: "later_revision",
+    columns: &[
+        ("series_id", Int),
+        ("point", Text),
+        ("revision", Int),
         ("revises", Int),
+        ("id", Int),
+        ("reading_id", Int),
+        ("file_line", Int),
+        ("cells", Text),
         ("spelled", Text),
     ],
 };

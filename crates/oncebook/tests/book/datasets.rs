@@ -117,7 +117,10 @@ on_both_stores!(
             .collect();
         assert_eq!(steps, ["new 10 1  2", "corrected 11 2 1 3", "corrected 10 3 2 2"]);
         assert_eq!((place.count("observation"), place.count("file_part")), (5, 2));
-        assert!(place.sql("INSERT INTO observation SELECT * FROM observation LIMIT 1").is_err());
+        for table in ["first_revision", "later_revision"] {
+            let twice = place.sql(&format!("INSERT INTO {table} SELECT * FROM {table} LIMIT 1"));
+            assert!(twice.unwrap_err().to_lowercase().contains("unique"), "{table}");
+        }
         assert_eq!(verified(&book), 0);
     }
 

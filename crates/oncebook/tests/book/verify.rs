@@ -106,7 +106,7 @@ on_both_stores!(
                 assert!(place.sql(&change).unwrap_err().contains("append-only"), "{change}");
             }
         }
-        for change in ["UPDATE observation SET cells = cells", "DELETE FROM observation"] {
+        for change in ["UPDATE first_revision SET cells = cells", "DELETE FROM later_revision"] {
             assert!(place.sql(change).unwrap_err().contains("append-only"), "{change}");
         }
         assert!(place.sql("TRUNCATE posting").is_err());
@@ -127,8 +127,8 @@ on_both_stores!(
                 "UPDATE posting SET amount = -amount WHERE account_id = 3",
                 &["balanced", "balances", "chain", "limits"],
             ),
-            ("UPDATE observation SET cells = '[\"9\"]' WHERE point = 'b'", &["datasets"]),
-            ("DELETE FROM observation WHERE point = 'b'", &["datasets"]),
+            ("UPDATE later_revision SET cells = '[\"9\"]'", &["datasets"]),
+            ("DELETE FROM first_revision WHERE point = 'b'", &["datasets"]),
             ("UPDATE edition SET name = 'x'", &["chain"]),
             ("UPDATE superseded SET observation_id = 1", &["datasets"]),
             ("UPDATE entry SET description = 'x' WHERE position = 9", &["chain"]),
