@@ -4,7 +4,9 @@
 //! returns a decision; the caller reads before it and writes after it.
 
 pub mod account;
+pub mod address;
 pub mod advice;
+pub mod backoff;
 pub mod calendar;
 pub mod compose;
 pub mod continuity;
@@ -12,6 +14,8 @@ pub mod controls;
 pub mod dataset;
 pub mod decimal;
 pub mod entry;
+pub mod event_types;
+pub mod inlet;
 pub mod lifecycle;
 pub mod matching;
 pub mod money;
@@ -25,6 +29,7 @@ pub mod reference;
 pub mod refusal;
 pub mod revision;
 pub mod rules;
+pub mod saga;
 pub mod shares;
 pub mod spelling;
 pub mod statement;

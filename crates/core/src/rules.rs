@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 use crate::calendar::{Calendar, Days};
 use crate::dataset::{self, Derived, check_table_name};
 use crate::decimal::MAX_DECIMALS;
+use crate::inlet::Inlet;
 use crate::money::{Currency, CurrencyCode};
 use crate::quality::{FEED_FIELDS, Inspector, Quality};
 use crate::reading::ReadOptions;
 use crate::reconciliation::Definition;
 use crate::refusal::{Code, Refusal};
+use crate::saga;
 use crate::template::Template;
-use crate::text::{check_name, quoted};
+use crate::text::{check_name, check_word, quoted};
 
 /// What a config says. Whatever it leaves out stays as it is in the book.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +40,10 @@ pub struct Config {
     pub datasets: BTreeMap<String, dataset::Definition>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub derived: BTreeMap<String, Derived>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub inboxes: BTreeMap<String, Inlet>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sagas: BTreeMap<String, saga::Definition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -126,6 +132,13 @@ impl Config {
                 Code::Invalid.because(format!("in the reconciliation {}: {refusal}", quoted(name)))
             })?;
         }
+        let inboxes = self.inboxes.iter().map(|(name, inlet)| ("inbox", name, inlet.check_form()));
+        let sagas = self.sagas.iter().map(|(name, saga)| ("saga", name, saga.check_form()));
+        for (what, name, checked) in inboxes.chain(sagas) {
+            check_word("its name", name).and(checked).map_err(|refusal| {
+                Code::Invalid.because(format!("in the {what} {}: {refusal}", quoted(name)))
+            })?;
+        }
         self.templates.iter().try_for_each(|(name, template)| {
             check_name("a template's name", name)?;
             template.check().map_err(|refusal| {
@@ -198,6 +211,8 @@ impl Config {
             reconciliations: beyond(&self.reconciliations, &other.reconciliations),
             datasets: beyond(&self.datasets, &other.datasets),
             derived: beyond(&self.derived, &other.derived),
+            inboxes: beyond(&self.inboxes, &other.inboxes),
+            sagas: beyond(&self.sagas, &other.sagas),
         }
     }
 
@@ -220,5 +235,7 @@ impl Config {
         self.reconciliations.extend(change.reconciliations);
         self.datasets.extend(change.datasets);
         self.derived.extend(change.derived);
+        self.inboxes.extend(change.inboxes);
+        self.sagas.extend(change.sagas);
     }
 }

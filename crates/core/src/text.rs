@@ -20,6 +20,17 @@ pub fn check_name(what: &str, name: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Checks a name that also stands in a variable's name, in SQL or between braces.
+pub fn check_word(what: &str, word: &str) -> Result<(), Refusal> {
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
+    if (1..=63).contains(&word.len()) && word.bytes().all(is_plain) {
+        return Ok(());
+    }
+    // It is not repeated, since it may be an address with a password in it.
+    Err(Code::Invalid
+        .because(format!("{what} is a word of up to 63 small letters, digits and underscores")))
+}
+
 /// Checks a key: one short line that is not empty.
 pub fn check_line(what: &str, name: &str) -> Result<(), Refusal> {
     if name.is_empty() {

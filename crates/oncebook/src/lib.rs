@@ -32,6 +32,8 @@ mod error;
 
 mod book;
 
+mod outside;
+
 mod rules;
 
 mod access;
@@ -48,6 +50,10 @@ mod datasets;
 
 mod reconcile;
 
+mod sagas;
+
+mod events;
+
 mod monitors;
 
 mod app;
@@ -62,6 +68,8 @@ pub use oncebook_core::dataset::{
 };
 pub use oncebook_core::decimal::{Amount, Decimal, Rounding};
 pub use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
+pub use oncebook_core::event_types::{EventTypes, all_types as all_event_types};
+pub use oncebook_core::inlet::Inlet;
 pub use oncebook_core::lifecycle::Lifecycle;
 pub use oncebook_core::matching::{By, Class, Matching, Rule, Side};
 pub use oncebook_core::money::{Currency, CurrencyCode};
@@ -71,6 +79,10 @@ pub use oncebook_core::reconciliation::{
 };
 pub use oncebook_core::refusal::{Code, Refusal};
 pub use oncebook_core::rules::{Config, Control, Profile, Source, Unit};
+pub use oncebook_core::saga::{
+    Call as SagaCall, Definition as SagaDefinition, Kind as StepKind, Method as CallMethod,
+    Step as SagaStep,
+};
 pub use oncebook_core::statement::{
     BatchItem, Details as LineDetails, Format, Status as LineStatus,
 };
@@ -111,6 +123,13 @@ pub use crate::datasets::{
     WithdrawEdition,
 };
 pub use crate::error::{Error, Result};
+pub use crate::events::{
+    AddNatsRelay, AddWebhook, CloudEvent, DiscardMessage, Events, GetMessage, GetSubscriber,
+    ListMessages, ListSubscribers, MAX_WAIT_SECONDS, Message, MessageDetail, MessageState,
+    PauseSubscriber, ReadEvents, Receipt, RemoveSubscriber, ReplayEvents, ResumeSubscriber,
+    RetryMessage, RotateWebhookSecret, SUBSCRIBER_LIFECYCLE, SkipEvent, Subscriber,
+    SubscriberState,
+};
 pub use crate::imports::{
     BankLine, Controls, GetImport, GetImportContent, IMPORT_LIFECYCLE, Import, ImportDetail,
     ImportReport, ImportState, ImportStatement, ImportedStatement, InspectFile, Inspection,
@@ -138,4 +157,8 @@ pub use crate::reconcile::{
 pub use crate::rules::{
     BusinessDate, ChangeRules, GetBusinessDate, GetRules, Rules, RulesChange, parse_matching,
     read_config, read_matching, save_profile,
+};
+pub use crate::sagas::{
+    CancelSaga, GetSaga, ListSagas, ResolveSaga, RetrySaga, SAGA_LIFECYCLE, Saga, SagaState,
+    StartSaga, StepOutcome,
 };

@@ -22,7 +22,7 @@ use crate::gate::{Caller, Lane, Ticket};
 use crate::problem::Problem;
 
 /// A client that reads nothing for this long loses its export, and frees its place.
-const READER_WAIT: Duration = Duration::from_secs(30);
+pub const READER_WAIT: Duration = Duration::from_secs(30);
 
 pub const ZIP: &str = "application/zip";
 const BYTES: &str = "application/octet-stream";

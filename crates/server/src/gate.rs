@@ -8,9 +8,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use oncebook::{Actor, Book, Code, Permission, SecretHash, SigningKey};
 use parking_lot::RwLock;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::problem::Problem;
+
+const MAX_FOLLOWERS: usize = 512;
 
 #[derive(Debug)]
 pub struct Gate {
@@ -21,6 +23,9 @@ pub struct Gate {
     remembered: RwLock<HashMap<SecretHash, Caller>>,
     /// For each book, so that one that is slow cannot hold up another, and last for finding tokens.
     lanes: Vec<Lanes>,
+    /// The places for those who wait for events.
+    followers: Arc<Semaphore>,
+    is_closed: watch::Sender<bool>,
 }
 
 /// For each lane, the places for requests that have come in, and for those that are running.
@@ -67,7 +72,32 @@ impl Gate {
             books: books.into_iter().map(Arc::new).collect(),
             signing_key,
             remembered: RwLock::default(),
+            followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
+            is_closed: watch::Sender::new(false),
         }
+    }
+
+    pub fn enter_as_follower(&self) -> Result<OwnedSemaphorePermit, Problem> {
+        let busy = |_| {
+            Code::Busy
+                .because(format!("{MAX_FOLLOWERS} clients are reading events; try again shortly"))
+                .into()
+        };
+        self.followers.clone().try_acquire_owned().map_err(busy)
+    }
+
+    /// Ends every wait for events.
+    pub fn close(&self) {
+        self.is_closed.send_replace(true);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        *self.is_closed.borrow()
+    }
+
+    pub async fn closed(&self) {
+        // It fails only when the gate is gone.
+        let _ = self.is_closed.subscribe().wait_for(|is_closed| *is_closed).await;
     }
 
     pub fn enter(&self, book: &Arc<Book>, lane: Lane) -> Result<Ticket, Problem> {

@@ -58,6 +58,12 @@ impl Incoming {
         })
     }
 
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.headers.iter().filter_map(|(name, value)| {
+            Some((name.as_str(), str::from_utf8(value.as_bytes()).ok()?))
+        })
+    }
+
     pub fn once(&mut self) -> Result<Once, Refusal> {
         let mut keys = self.headers.get_all("idempotency-key").iter();
         let key = keys.next().filter(|key| !key.is_empty()).ok_or_else(|| {

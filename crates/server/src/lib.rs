@@ -7,6 +7,7 @@ mod api;
 mod docs;
 mod downloads;
 mod entries;
+mod events;
 mod files;
 mod gate;
 mod incoming;
@@ -108,12 +109,13 @@ impl Server {
             .http1()
             .timer(hyper_util::rt::TokioTimer::new())
             .header_read_timeout(HEADERS_WAIT);
+        let service = routes::api().into_router(gate.clone()).into_make_service();
         tokio::spawn(async move {
             signalled.await;
             tracing::info!("shutting down");
+            gate.close();
             handle.graceful_shutdown(Some(SHUTDOWN_WAIT));
         });
-        let service = routes::api().into_router(gate).into_make_service();
         on_ready();
         match self.tls {
             Some(tls) => {

@@ -5,7 +5,7 @@ use oncebook::*;
 
 use crate::api::Api;
 use crate::gate::Lane::{LongRead, LongWrite, Read, Write};
-use crate::{downloads, entries, files};
+use crate::{downloads, entries, events, files};
 
 const CREATED: StatusCode = StatusCode::CREATED;
 const OK: StatusCode = StatusCode::OK;
@@ -88,6 +88,32 @@ pub fn api() -> Api {
     api.command::<NoteBreaks>("/v1/break-notes", OK, Write);
     api.command::<CarryBreaks>("/v1/known-exceptions", OK, Write);
     api.query::<Verify>("/v1/verification", LongRead);
+
+    events::add_feed(&mut api, "/v1/events");
+    events::add_stream(&mut api, "/v1/events/stream");
+    api.command::<AddWebhook>("/v1/webhooks", CREATED, Write);
+    api.command::<AddNatsRelay>("/v1/nats-relays", CREATED, Write);
+    api.query::<ListSubscribers>("/v1/subscribers", Read);
+    api.query::<GetSubscriber>("/v1/subscribers/{name}", Read);
+    api.command::<PauseSubscriber>("/v1/subscribers/{name}/pause", OK, Write);
+    api.command::<ResumeSubscriber>("/v1/subscribers/{name}/resume", OK, Write);
+    api.command::<ReplayEvents>("/v1/subscribers/{name}/replay", OK, Write);
+    api.command::<SkipEvent>("/v1/subscribers/{name}/skip", OK, Write);
+    api.command::<RotateWebhookSecret>("/v1/subscribers/{name}/rotate", OK, Write);
+    api.command::<RemoveSubscriber>("/v1/subscribers/{name}/remove", OK, Write);
+
+    events::add_inbox(&mut api, "/v1/inbox");
+    api.query::<ListMessages>("/v1/inbox", Read);
+    api.query::<GetMessage>("/v1/inbox/{id}", Read);
+    api.command::<RetryMessage>("/v1/inbox/{id}/retry", OK, Write);
+    api.command::<DiscardMessage>("/v1/inbox/{id}/discard", OK, Write);
+
+    api.brief::<StartSaga>("/v1/sagas", CREATED);
+    api.query::<ListSagas>("/v1/sagas", Read);
+    api.query::<GetSaga>("/v1/sagas/{id}", Read);
+    api.command::<CancelSaga>("/v1/sagas/{id}/cancel", OK, Write);
+    api.command::<RetrySaga>("/v1/sagas/{id}/retry", OK, Write);
+    api.command::<ResolveSaga>("/v1/sagas/{id}/resolve", OK, Write);
 
     api.command::<ChangeRules>("/v1/rules", OK, Write);
     api.query::<GetRules>("/v1/rules", Read);

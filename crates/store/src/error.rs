@@ -20,6 +20,9 @@ pub enum Error {
     /// The transaction did not commit.
     #[error("the store failed: {0}")]
     Failed(String),
+    /// Another system that the work needs has failed.
+    #[error("{0}")]
+    Outside(String),
     /// The commit was asked for and not confirmed.
     #[error(
         "the store did not confirm the commit, which may or may not have happened ({0}); \
@@ -58,6 +61,7 @@ impl Error {
             Self::NotABook(_) => "not_a_book",
             Self::NewerBook { .. } => "newer_book",
             Self::Failed(_) => "store_failed",
+            Self::Outside(_) => "outside_failed",
             Self::OutcomeUnknown(_) => "outcome_unknown",
             Self::Damaged(_) => "damaged",
         }

@@ -1,8 +1,15 @@
 //! What the tests share: a fresh place for a book on either store, and a way in behind its back.
 
+mod broker;
+mod peer;
+
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+
+pub use self::broker::{Broker, Published};
+pub use self::peer::{Peer, Received, Response};
 
 /// Makes each function `fn(&Place)` two tests. The PostgreSQL one is ignored unless asked for.
 #[macro_export]
@@ -35,6 +42,28 @@ pub struct Place {
     pub db: String,
     /// What `--book` takes.
     pub schema: String,
+}
+
+/// An outsider's connection. Dropping it rolls back what it has not committed.
+pub enum Session {
+    Sqlite(rusqlite::Connection),
+    Postgres(Box<postgres::Client>),
+}
+
+impl Session {
+    #[track_caller]
+    pub fn run(&mut self, script: &str) {
+        match self {
+            Self::Sqlite(link) => link.execute_batch(script).unwrap(),
+            Self::Postgres(client) => client.batch_execute(script).unwrap(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Session")
+    }
 }
 
 impl Place {
@@ -101,17 +130,24 @@ impl Place {
     }
 
     /// Keeps every writer waiting until the result is dropped.
-    pub fn hold_lock(&self) -> Box<dyn std::any::Any> {
-        if self.is_postgres() {
-            let mut client = postgres::Client::connect(&self.db, postgres::NoTls).unwrap();
-            client
-                .batch_execute(&format!("BEGIN; SELECT 1 FROM {}.head FOR UPDATE", self.schema))
-                .unwrap();
-            return Box::new(client);
+    pub fn hold_lock(&self) -> Session {
+        let mut session = self.session();
+        session.run(if self.is_postgres() {
+            "BEGIN; SELECT 1 FROM head FOR UPDATE"
+        } else {
+            "BEGIN IMMEDIATE"
+        });
+        session
+    }
+
+    pub fn session(&self) -> Session {
+        if !self.is_postgres() {
+            return Session::Sqlite(rusqlite::Connection::open(&self.db).unwrap());
         }
-        let link = rusqlite::Connection::open(&self.db).unwrap();
-        link.execute_batch("BEGIN IMMEDIATE").unwrap();
-        Box::new(link)
+        let mut session =
+            Session::Postgres(postgres::Client::connect(&self.db, postgres::NoTls).unwrap().into());
+        session.run(&format!("SET search_path = {}", self.schema));
+        session
     }
 
     fn on_postgres(&self, sql: &str) -> Result<Vec<String>, postgres::Error> {
@@ -169,4 +205,14 @@ pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> V
         let running: Vec<_> = (0..count).map(spawn).collect();
         running.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
+}
+
+/// Waits for something that another process or thread does.
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(90), "still waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }

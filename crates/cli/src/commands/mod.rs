@@ -7,10 +7,12 @@ mod check_idempotent;
 mod dataset;
 mod demo;
 mod entry;
+mod events;
 mod evidence;
 mod hold;
 mod import;
 mod imports;
+mod inbox;
 mod init;
 mod inspect;
 mod load;
@@ -22,7 +24,9 @@ mod reconcile;
 mod reconciliation;
 mod report;
 mod rules;
+mod saga;
 mod serve;
+mod subscribers;
 mod token;
 mod verify;
 
@@ -72,6 +76,11 @@ commands! {
     #[command(subcommand)] Reconciliation(reconciliation::Reconciliation),
     #[command(subcommand)] Breaks(breaks::Breaks),
     #[command(subcommand)] Evidence(evidence::Evidence),
+    Events(events::Events),
+    #[command(subcommand)] Webhook(subscribers::Webhook),
+    #[command(subcommand)] Nats(subscribers::Nats),
+    #[command(subcommand)] Inbox(inbox::Inbox),
+    #[command(subcommand)] Saga(saga::Saga),
     #[command(subcommand)] Proposal(proposal::Proposal),
     #[command(subcommand)] Rules(rules::Rules),
     #[command(subcommand)] Clock(rules::Clock),

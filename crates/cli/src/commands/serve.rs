@@ -34,7 +34,7 @@ pub struct Serve {
     log: Log,
 }
 
-/// Do the background work, such as expiring holds, without serving
+/// Do the background work, such as delivering events, without serving
 #[derive(Debug, Args)]
 #[command(after_help = "Example: oncebook work --once")]
 pub struct Work {

@@ -1,7 +1,11 @@
 //! Walks the OpenAPI document, so that no route, now or later, can forget its key or its token.
 
+use oncebook_testkit::until;
+
 use crate::server::*;
 use crate::support::*;
+
+const HAVE_OWN_KEYS: [&str; 2] = ["PostBatch", "ReceiveMessage"];
 
 /// Sets up what an operation needs, and returns its path and a body that has an effect.
 fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Value) {
@@ -38,7 +42,63 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
     };
     let by_hand = || json!({"items": apart().map(|id| id.to_string()), "reason": "r"});
     let (loads, table) = (format!("/v1/datasets/{operation}/loads?key=date"), statement());
+    // They are for a type of event that does not come, so nothing is ever sent.
+    let webhook = json!({"name": operation, "url": "http://127.0.0.1:1/", "allow_private": true, "types": "file.posted"});
+    let subscriber = |action: &str| {
+        client.make("/v1/webhooks", &webhook);
+        format!("/v1/subscribers/{operation}/{action}")
+    };
+    let message = |kind: &str, data: Value| json!({"specversion": "1.0", "source": "/shop", "id": operation, "type": kind, "data": data});
+    let parked = |action: &str| {
+        let account = format!("assets:{operation}");
+        let id = client.make(
+            "/v1/inbox",
+            &message("entry.requested", transfer(&account, "income:sales", "1")),
+        );
+        client.make("/v1/accounts", &json!({"name": account, "currency": "EUR"}));
+        (format!("/v1/inbox/{id}/{action}"), json!({"reason": "r"}))
+    };
+    // No server has its service's address, so it stays where it is.
+    let start = || {
+        let call = json!({"service": "nowhere", "path": "/", "status": "/{key}", "done": ["ok"], "failed": []});
+        let steps = json!([{"name": "pay", "kind": "pivot", "call": call}]);
+        client.make(
+            "/v1/rules",
+            &json!({"sagas": {"payout": {"steps": steps, "stuck_after_seconds": 86_400}}}),
+        );
+        json!({"name": "payout", "reference": operation})
+    };
+    let saga = |action: &str| {
+        let path = format!("/v1/sagas/{}", client.make("/v1/sagas", &start()));
+        until("it is held up", || client.get(&path).body["problem"].is_string());
+        format!("{path}/{action}")
+    };
     match operation {
+        "AddWebhook" => ("/v1/webhooks".into(), webhook),
+        "AddNatsRelay" => (
+            "/v1/nats-relays".into(),
+            json!({"name": operation, "server": "nowhere", "subject": "s", "types": "file.posted"}),
+        ),
+        "PauseSubscriber" => (subscriber("pause"), json!({})),
+        "ResumeSubscriber" => (subscriber("resume"), json!({})),
+        "RemoveSubscriber" => (subscriber("remove"), json!({})),
+        "RotateWebhookSecret" => (subscriber("rotate"), json!({})),
+        "ReplayEvents" => (subscriber("replay"), json!({"from": "start"})),
+        "SkipEvent" => {
+            let relay = json!({"name": operation, "server": "nowhere", "subject": "s", "types": "entry.posted"});
+            client.make("/v1/nats-relays", &relay);
+            client.make(&format!("/v1/subscribers/{operation}/pause"), &json!({}));
+            (format!("/v1/subscribers/{operation}/skip"), json!({"event": entry(), "reason": "r"}))
+        }
+        "ReceiveMessage" => ("/v1/inbox".into(), message("entry.requested", sale("1"))),
+        "RetryMessage" => parked("retry"),
+        "DiscardMessage" => parked("discard"),
+        "StartSaga" => ("/v1/sagas".into(), start()),
+        "CancelSaga" => (saga("cancel"), json!({"reason": "r"})),
+        "RetrySaga" => (saga("retry"), json!({})),
+        "ResolveSaga" => {
+            (saga("resolve"), json!({"step": "pay", "outcome": "done", "reason": "r"}))
+        }
         "Load" => (loads, table),
         "WithdrawEdition" => {
             let id = client.make(&format!("{loads}&expect_count=2"), &table);
@@ -132,6 +192,9 @@ fn outcome(mut reply: Reply) -> ((u16, Value), bool) {
     if let Some(secret) = reply.body.get_mut("token") {
         assert_eq!(secret.take().is_null(), is_replayed);
     }
+    if let Some(secret) = reply.body.get_mut("secret") {
+        assert!(secret.take().is_null() || !is_replayed);
+    }
     ((reply.status, reply.body), is_replayed)
 }
 
@@ -156,7 +219,7 @@ on_both_stores!(
                 (401, "unauthorized")
             );
             assert_eq!(reader.post(&path, "k", &body).problem(), (403, "forbidden"), "{operation}");
-            if operation != "PostBatch" {
+            if !HAVE_OWN_KEYS.contains(&operation.as_str()) {
                 assert_eq!(
                     clients[0].post(&path, "", &body).problem(),
                     (400, "key_missing"),
@@ -171,7 +234,10 @@ on_both_stores!(
                 (400, "invalid"),
                 "{operation}"
             );
-            if let Some(mut fields) = body.as_object().cloned() {
+            // A CloudEvent may have any attribute.
+            if let Some(mut fields) =
+                body.as_object().cloned().filter(|_| operation != "ReceiveMessage")
+            {
                 fields.insert("tpyo".into(), 1.into());
                 assert_eq!(
                     clients[0].post(&path, "k", &fields.into()).problem(),
@@ -202,7 +268,7 @@ on_both_stores!(
         let outcomes = clients[2].get("/v1/outcomes?key=k").body;
         assert_eq!(
             outcomes["outcomes"].as_array().unwrap().len(),
-            operations(&clients[0], "post").len() - 1
+            operations(&clients[0], "post").len() - HAVE_OWN_KEYS.len()
         );
         assert_eq!(clients[0].get("/v1/verification").body["violations"], json!([]));
 

@@ -4,6 +4,7 @@ mod api;
 mod contract;
 mod datasets;
 mod deliveries;
+mod events;
 mod kills;
 mod manual;
 mod reconcile;

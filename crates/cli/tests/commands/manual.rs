@@ -41,8 +41,20 @@ on_both_stores!(
             "breaks.md",
             "datasets.md",
             "mappings.md",
+            "events.md",
+            "sagas.md",
         ] {
             follow(&place.another(), page);
         }
     }
 );
+
+#[test]
+fn the_manual_lists_every_type_of_event() {
+    let page = std::fs::read_to_string("../../docs/events.md").unwrap();
+    for kind in oncebook::all_event_types() {
+        let (topic, word) = kind.split_once('.').unwrap();
+        let row = page.lines().find(|line| line.starts_with(&format!("| `{topic}` |")));
+        assert!(row.is_some_and(|row| row.contains(&format!("`{word}`"))), "{kind}");
+    }
+}

@@ -56,14 +56,22 @@ pub fn sale(amount: &str) -> Value {
 impl Server {
     /// It logs everything to `server.log`.
     pub fn start(place: &Place, options: &str) -> Self {
+        Self::start_with(place, options, &[])
+    }
+
+    pub fn start_with(place: &Place, options: &str, variables: &[(&str, &str)]) -> Self {
         let log = File::options()
             .create(true)
             .append(true)
             .open(place.folder().join("server.log"))
             .unwrap();
         let arguments = format!("serve --json --log trace --listen 127.0.0.1:0 {options}");
-        let mut process =
-            command(place, &arguments).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let mut process = command(place, &arguments)
+            .envs(variables.iter().copied())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()
+            .unwrap();
         let ready = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let url =
             serde_json::from_str::<Value>(&ready).unwrap()["url"].as_str().expect(&ready).into();
@@ -111,12 +119,20 @@ impl Client {
 
     /// An empty key is not sent. A string is sent as it is.
     pub fn post(&self, path: &str, key: &str, body: &Value) -> Reply {
+        self.post_with(
+            path,
+            Some(("Idempotency-Key", key)).filter(|_| !key.is_empty()).as_slice(),
+            body,
+        )
+    }
+
+    pub fn post_with(&self, path: &str, headers: &[(&str, &str)], body: &Value) -> Reply {
         let mut request = self
             .agent
             .post(format!("{}{path}", self.url))
             .header("Authorization", format!("Bearer {}", self.token));
-        if !key.is_empty() {
-            request = request.header("Idempotency-Key", key);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
         }
         Reply::of(request.send(body.as_str().map_or_else(|| body.to_string(), String::from)))
     }

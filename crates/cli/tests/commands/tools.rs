@@ -202,14 +202,23 @@ fn schemathesis_finds_no_server_error_and_no_mismatch() {
         client.make("/v1/reconciliations", &json!({"account": "assets:bank", "source": "bank"}));
 
         // By default it does not count 413 as a rejection, and that is the answer to a long batch.
-        place.write("schemathesis.toml", "checks.negative_data_rejection.expected-statuses = [400, 401, 403, 404, 409, 413, 415, 422]");
+        let statuses = "checks.negative_data_rejection.expected-statuses = [400, 401, 403, 404, 409, 413, 415, 422]";
+        place.write("schemathesis.toml", format!("{statuses}\nparameters.wait = 0"));
+        // It must not make the server call a URL that it has invented, nor read a stream with no end.
+        let mut document = client.get("/openapi.json").body;
+        for path in ["/v1/webhooks", "/v1/events/stream"] {
+            document["paths"].as_object_mut().unwrap().remove(path).unwrap();
+        }
+        place.write("openapi.json", document.to_string());
         // The routes that could end its own token come last, in a run of their own.
         for selection in ["--exclude-path-regex", "--include-path-regex"] {
             assert_eq!(client.get("/v1/tokens").status, 200);
             let mut schemathesis = Command::new("schemathesis");
             schemathesis.current_dir(place.folder()).args([
                 "run",
-                &format!("{}/openapi.json", server.url),
+                "openapi.json",
+                "--url",
+                &server.url,
                 selection,
                 "^/v1/tokens/",
             ]);

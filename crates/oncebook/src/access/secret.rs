@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::book::random;
 
-/// A bearer token. Debug output hides it.
+/// A bearer token, or the key that signs a webhook. Debug output hides it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Secret(String);
@@ -22,6 +22,10 @@ pub struct SecretHash(pub(super) [u8; 32]);
 impl Secret {
     pub fn draw() -> Self {
         Self(format!("ob_{}", hex(&random::<24>())))
+    }
+
+    pub(crate) fn of(secret: String) -> Self {
+        Self(secret)
     }
 
     pub fn expose(&self) -> &str {

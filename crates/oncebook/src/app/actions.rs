@@ -16,6 +16,7 @@ use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
 use crate::reconcile::{CorrectBreaks, ExplainBreaks, MatchItems, RetireReconciliation, SignOff};
 use crate::rules::ChangeRules;
+use crate::sagas::{ResolveSaga, StartSaga};
 
 macro_rules! proposable {
     ($($command:ident = $operation:literal,)*) => {
@@ -76,6 +77,8 @@ proposable! {
     ExplainBreaks = "break.explain",
     RetireReconciliation = "reconciliation.retire",
     SignOff = "reconciliation.sign_off",
+    StartSaga = "saga.start",
+    ResolveSaga = "saga.resolve",
     ChangeRules = "rules.change",
     CreateToken = "token.create",
     RotateToken = "token.rotate",

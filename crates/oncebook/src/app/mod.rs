@@ -3,6 +3,7 @@
 mod actions;
 mod closing;
 mod idempotence;
+mod messaging;
 mod outcomes;
 mod schema;
 mod work;
@@ -37,8 +38,9 @@ use crate::{Error, Result, access};
 /// One SQLite file or one PostgreSQL schema. Any number of processes may have it open.
 #[derive(Debug)]
 pub struct Book {
-    // Declared first, so that it has drained before the indexer stops.
+    // Declared first, so that they have drained before the indexer stops.
     brief: BriefQueue,
+    inbox: messaging::InboxQueue,
     ledger: Ledger,
     engine: Arc<Engine>,
     folders: std::sync::Mutex<Vec<crate::imports::Folder>>,
@@ -65,8 +67,10 @@ impl Book {
         let engine = Arc::new(engine);
         let ledger = Ledger::start(engine.clone());
         let indexer = ledger.indexer.clone();
+        let keep_up = move || indexer.keep_up();
         Self {
-            brief: BriefQueue::start(engine.clone(), move || indexer.keep_up()),
+            brief: BriefQueue::start(engine.clone(), keep_up.clone()),
+            inbox: messaging::start_inbox(engine.clone(), keep_up),
             ledger,
             engine,
             folders: Default::default(),

@@ -4,10 +4,11 @@ use oncebook_store::Migration;
 
 use crate::book::{Schema, tables as book};
 use crate::datasets::tables as datasets;
+use crate::events::tables as events;
 use crate::imports::tables as imports;
 use crate::ledger::tables as ledger;
 use crate::reconcile::tables as reconcile;
-use crate::{access, approvals, breaks, rules};
+use crate::{access, approvals, breaks, rules, sagas};
 
 pub(super) static SCHEMA: Schema = Schema {
     migrations: &[Migration {
@@ -21,6 +22,8 @@ pub(super) static SCHEMA: Schema = Schema {
             imports::SCHEMA_1,
             datasets::SCHEMA_1,
             reconcile::SCHEMA_1,
+            sagas::SCHEMA_1,
+            events::SCHEMA_1,
         ],
         append_only: &[
             "chain",
@@ -68,6 +71,9 @@ pub(super) static SCHEMA: Schema = Schema {
             "match_end",
             "query_row",
             "sign_off",
+            "saga",
+            "message",
+            "message_step",
         ],
     }],
     history: &[
@@ -113,6 +119,9 @@ pub(super) static SCHEMA: Schema = Schema {
         &reconcile::MATCH_END,
         &reconcile::QUERY_ROW,
         &reconcile::SIGN_OFF,
+        &sagas::SAGA,
+        &events::MESSAGE,
+        &events::MESSAGE_STEP,
     ],
 };
 

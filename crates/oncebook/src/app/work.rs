@@ -3,28 +3,29 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::PoisonError;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use oncebook_core::rules::Config;
-use oncebook_core::spelling::hex;
 use serde::Serialize;
 
 use super::Book;
-use crate::book::jobs::{Job, LEASE};
+use crate::book::jobs::Job;
 use crate::book::keys::EXPIRE_ANSWERS;
-use crate::book::{Actor, random};
+use crate::book::lease::LEASE;
+use crate::book::{Actor, Engine, LOOK_EVERY, Shift};
 use crate::breaks::ESCALATE_BREAKS;
+use crate::events::{REPORT_GAPS, drain_inlets, relay};
 use crate::imports::Folder;
 use crate::ledger::EXPIRE_HOLDS;
 use crate::reconcile::run_scheduled;
+use crate::sagas::run_sagas;
 use crate::{Result, datasets};
 
-static JOBS: [&Job; 3] = [&EXPIRE_HOLDS, &EXPIRE_ANSWERS, &ESCALATE_BREAKS];
+static JOBS: [&Job; 4] = [&EXPIRE_HOLDS, &EXPIRE_ANSWERS, &REPORT_GAPS, &ESCALATE_BREAKS];
 
-const TICK: Duration = Duration::from_millis(100);
-const TICKS_PER_ROUND: u32 = 5;
-const TICKS_PER_LONG_ROUND: u32 = 20;
+const ROUND: Duration = Duration::from_millis(500);
+const LONG_ROUND: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct WorkReport {
@@ -41,6 +42,12 @@ static LONG_JOBS: [LongJob; 3] = [
     ("run_reconciliations", |book| run_scheduled(&book.engine, &Actor::oncebook())),
 ];
 
+type Service = (&'static str, fn(&Engine, Shift<'_>) -> Result<u64>);
+
+/// They wait for other systems, on threads of their own. Each makes work for the next.
+static SERVICES: [Service; 3] =
+    [("fetch_messages", drain_inlets), ("run_sagas", run_sagas), ("deliver_events", relay)];
+
 impl Book {
     /// Makes the background work import from the folders of this config's sources and datasets. They are relative to `base`.
     pub fn watch(&self, config: &Config, base: &Path) -> Result<()> {
@@ -50,50 +57,76 @@ impl Book {
         Ok(())
     }
 
+    /// Stands in for an environment variable that gives another system's address or secret, such as `ONCEBOOK_NATS_MAIN`.
+    pub fn set_variable(&self, variable: &str, value: &str) {
+        self.engine.settings.environment.set(variable, value);
+    }
+
     fn collect_files(&self) -> Result<u64> {
         let mut folders = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
         folders.iter_mut().map(|folder| folder.collect(&self.engine, &Actor::oncebook())).sum()
     }
 
-    /// Does all that is due. It waits out the lease of a process that has died.
+    /// Does all that is due. It waits out the lease of a process that has died. A job that fails
+    /// does not keep the others from being done.
     pub fn work_once(&self) -> Result<WorkReport> {
-        let (holder, mut report) = (hex(&random::<8>()), WorkReport::default());
-        for (name, job) in LONG_JOBS {
-            report.jobs.insert(name, Some(job(self)?));
-        }
+        let mut outcomes: Vec<_> =
+            LONG_JOBS.iter().map(|(name, job)| (*name, job(self).map(Some))).collect();
         for job in JOBS {
-            let give_up_at = Instant::now() + LEASE.unsigned_abs() + TICK * 10;
+            let give_up_at = Instant::now() + LEASE.unsigned_abs() + ROUND * 2;
             let done = loop {
-                match job.run(&self.engine, &holder, &|| false)? {
-                    None if Instant::now() < give_up_at => std::thread::sleep(TICK),
+                match job.run(&self.engine, Shift::Once) {
+                    Ok(None) if Instant::now() < give_up_at => Shift::Once.rest(ROUND),
                     done => break done,
                 }
             };
-            report.jobs.insert(job.name, done);
+            outcomes.push((job.name, done));
         }
-        self.ledger.indexer.catch_up().map(|()| report)
+        outcomes.extend(
+            SERVICES
+                .iter()
+                .map(|(name, service)| (*name, service(&self.engine, Shift::Once).map(Some))),
+        );
+        self.ledger.indexer.catch_up()?;
+        Ok(WorkReport {
+            jobs: outcomes
+                .into_iter()
+                .map(|(name, done)| Ok((name, done?)))
+                .collect::<Result<_>>()?,
+        })
     }
 
     /// Does work as it comes due, until `stop` is set. A failure is logged, and tried again.
     pub fn work(&self, stop: &AtomicBool) {
-        let (holder, should_stop) = (hex(&random::<8>()), || stop.load(Ordering::Relaxed));
-        let rest = |ticks| {
-            (0..ticks).take_while(|_| !should_stop()).for_each(|_| std::thread::sleep(TICK))
+        let (engine, shift) = (&*self.engine, Shift::Until(stop));
+        let repeat = |pause, work: &dyn Fn()| {
+            while !shift.is_over() {
+                work();
+                shift.rest(pause);
+            }
         };
         std::thread::scope(|threads| {
             // A long run must not keep holds from expiring.
             threads.spawn(|| {
-                while !should_stop() {
-                    LONG_JOBS.iter().for_each(|(name, job)| log(name, job(self).map(Some)));
-                    rest(TICKS_PER_LONG_ROUND);
-                }
+                repeat(LONG_ROUND, &|| {
+                    LONG_JOBS.iter().for_each(|(name, job)| log(name, job(self).map(Some)))
+                })
             });
-            while !should_stop() {
-                JOBS.iter()
-                    .for_each(|job| log(job.name, job.run(&self.engine, &holder, &should_stop)));
-                self.ledger.indexer.keep_up();
-                rest(TICKS_PER_ROUND);
+            for (name, service) in SERVICES {
+                threads.spawn(move || {
+                    repeat(LONG_ROUND, &|| log(name, service(engine, shift).map(|_| None)))
+                });
             }
+            // The other jobs log a store that is down.
+            threads.spawn(|| {
+                repeat(LOOK_EVERY, &|| {
+                    _ = engine.look_for_waiters().inspect_err(|_| shift.rest(ROUND))
+                })
+            });
+            repeat(ROUND, &|| {
+                JOBS.iter().for_each(|job| log(job.name, job.run(engine, shift)));
+                self.ledger.indexer.keep_up();
+            });
         });
     }
 }

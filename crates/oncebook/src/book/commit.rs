@@ -6,6 +6,7 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
+use oncebook_core::event_types::all_types;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::spelling::Hash;
 use oncebook_core::text::Text;
@@ -194,6 +195,10 @@ impl<'c> Commit<'c> {
         kind: &str,
         data: &impl Serialize,
     ) -> Result<i64> {
+        debug_assert!(
+            all_types().any(|known| known == kind),
+            "{kind} is not among the types of event"
+        );
         let position = self.take_position();
         let actor_id = self.actor_id(actor)?;
         self.events.push(Event { position, kind: kind.into(), actor_id, data: to_json(data) });

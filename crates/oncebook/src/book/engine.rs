@@ -9,6 +9,7 @@ use oncebook_store::{
 use parking_lot::Mutex;
 
 use super::commit::Memory;
+use super::news::News;
 use super::{Actor, BookOptions, Commit, Settings, clock};
 use crate::Result;
 
@@ -32,6 +33,7 @@ pub struct Engine {
     writer: Mutex<Writer>,
     readers: Mutex<Vec<Connection>>,
     last_written: AtomicI64,
+    pub(super) news: News,
 }
 
 #[derive(Debug, Default)]
@@ -96,6 +98,7 @@ impl Engine {
             writer: Mutex::default(),
             readers,
             last_written: AtomicI64::new(0),
+            news: News::default(),
         })
     }
 
@@ -133,6 +136,7 @@ impl Engine {
         let position = commit.position();
         *memory = commit.finish()?;
         self.last_written.store(position, Ordering::Relaxed);
+        self.news.announce(position);
         Ok(result)
     }
 

@@ -11,6 +11,7 @@ use oncebook_core::spelling::hex;
 use oncebook_core::text::quoted;
 use oncebook_store::{Rows, Transaction, values};
 
+use super::environment::Environment;
 use super::{Actor, Authority, Commit, SETTING, random};
 use crate::Result;
 use crate::error::damaged;
@@ -30,11 +31,14 @@ pub struct BookOptions {
 #[derive(Debug)]
 pub struct Settings {
     /// Drawn at random, and part of every id and cursor, so that two books never share one.
-    pub(super) epoch: String,
+    pub(crate) epoch: String,
+    /// Its first epoch, by which other systems know it.
+    pub(crate) name: String,
     pub(crate) time_zone: TimeZone,
     pub(crate) is_sandbox: bool,
     /// Rules that only this process works by. With them it can make dry runs, and keep nothing.
     pub(crate) draft_rules: std::sync::OnceLock<Config>,
+    pub(crate) environment: Environment,
 }
 
 impl Settings {
@@ -54,11 +58,14 @@ impl Settings {
                 .because("only a sandbox has a clock that can be set")
                 .into());
         }
+        let epoch = hex(&random::<5>());
         Ok(Self {
-            epoch: hex(&random::<5>()),
+            name: epoch.clone(),
+            epoch,
             time_zone,
             is_sandbox: options.sandbox,
             draft_rules: Default::default(),
+            environment: Environment::default(),
         })
     }
 
@@ -66,15 +73,19 @@ impl Settings {
         let pairs = sql.all("SELECT name, value FROM setting ORDER BY id", &[], |row| {
             Ok((row.text(0)?.to_owned(), row.text(1)?.to_owned()))
         })?;
+        let first_epoch =
+            pairs.iter().find(|(name, _)| name == "epoch").map(|(_, epoch)| epoch.clone());
         let mut latest: HashMap<String, String> = pairs.into_iter().collect();
         let mut take = |name| {
             latest.remove(name).ok_or_else(|| damaged(format_args!("its {name} is not recorded")))
         };
         Ok(Self {
             epoch: take("epoch")?,
+            name: first_epoch.unwrap_or_default(),
             time_zone: TimeZone::get(&take("time_zone")?).map_err(damaged)?,
             is_sandbox: take("sandbox")? == "yes",
             draft_rules: Default::default(),
+            environment: Environment::default(),
         })
     }
 

@@ -242,6 +242,16 @@ pub(crate) fn open_in(
     Ok(open.into_iter().map(|open| (open.subject.clone(), open)).collect())
 }
 
+pub(super) fn open_on(
+    sql: &mut Transaction<'_>,
+    kind: &str,
+    origin: &str,
+    subject: &str,
+) -> Result<Option<Break>> {
+    let wanted = "b.kind = ?1 AND b.origin = ?2 AND b.subject = ?3 AND s.closed_because IS NULL";
+    Ok(select(sql, wanted, &values![kind, origin, subject])?.pop())
+}
+
 pub(crate) fn all_of(sql: &mut Transaction<'_>, kind: &str, origin: &str) -> Result<Vec<Break>> {
     select(sql, "b.kind = ?1 AND b.origin = ?2 ORDER BY b.id", &values![kind, origin])
 }

@@ -2,6 +2,7 @@
 //!
 //! A break keeps its id for life, and is closed by a further step, never by an edit.
 
+mod alarms;
 mod care;
 mod listing;
 
@@ -16,6 +17,7 @@ use oncebook_store::Type::{Date as DateType, Instant, Int, Text as TextType};
 use oncebook_store::{Rows, Table, Transaction, Value, values};
 use serde_json::{Value as Json, json};
 
+pub(crate) use self::alarms::Alarm;
 pub use self::care::{AssignBreaks, CarryBreaks, NoteBreaks};
 pub(crate) use self::care::{ESCALATE_BREAKS, check_ids, check_none_blocks};
 pub use self::listing::{Break, BreakDetail, BreakEvent, BreakState, GetBreak, ListBreaks};

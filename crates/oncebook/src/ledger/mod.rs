@@ -43,13 +43,13 @@ pub use self::holds::{
     CaptureHold, GetHold, HOLD_LIFECYCLE, Hold, HoldState, HoldTerms, ListHolds, PlaceHold,
     VoidHold,
 };
-pub(crate) use self::holds::{EXPIRE_HOLDS, check_holds};
+pub(crate) use self::holds::{EXPIRE_HOLDS, check_holds, find as find_hold};
 use self::index::Indexer;
 pub(crate) use self::index::check_index;
 pub use self::listing::{GetStatement, ListEntries, Statement, StatementLine};
 pub(crate) use self::movements::{
-    Movement, accounts_within, entries_of_postings, movements_after, movements_by_id, post_own,
-    reverse_own,
+    Movement, accounts_within, entries_between, entries_of_postings, movements_after,
+    movements_by_id, post_each, post_own, reverse_own,
 };
 pub use self::opening::OpenBalances;
 pub use self::origins::Origin;

@@ -4,7 +4,7 @@ use jiff::civil::Date;
 use oncebook_core::entry::{Metadata, NewEntry};
 use oncebook_core::money::Currency;
 use oncebook_core::posting::AccountState;
-use oncebook_core::refusal::Code;
+use oncebook_core::refusal::{Code, Refusal};
 use oncebook_store::{Row, Transaction, Value, values};
 
 use super::batch::answer;
@@ -14,7 +14,7 @@ use super::reversal::ReverseEntry;
 use super::states::{SELECT_STATE, read_state};
 use super::tables::{first_posting_id, position_of_posting};
 use crate::book::keys::Scope;
-use crate::book::{Authority, Command, Commit, Settings, from_json};
+use crate::book::{Actor, Authority, Command, Commit, Settings, from_json};
 use crate::{Error, Result};
 
 const SELECT_MOVEMENT: &str =
@@ -140,6 +140,31 @@ pub(crate) fn post_own(
         }
     }
     Ok(ids)
+}
+
+/// Gives each its own outcome. Their forms must have been checked.
+pub(crate) fn post_each(
+    commit: &mut Commit<'_>,
+    entries: Vec<(&Actor, Scope, NewEntry)>,
+) -> Result<Vec<Result<Entry, Refusal>>> {
+    let request =
+        |(actor, scope, entry)| (Sender::new(Authority::of(actor), scope), Submission::new(entry));
+    let requests: Vec<_> = entries.into_iter().map(request).collect();
+    let requests: Vec<_> =
+        requests.iter().map(|(sender, submission)| (sender, submission)).collect();
+    Ok(answer(commit, &requests)?.into_iter().map(|answer| answer.result).collect())
+}
+
+/// The entries after one position and up to another, in order.
+pub(crate) fn entries_between(
+    sql: &mut Transaction<'_>,
+    settings: &Settings,
+    after: i64,
+    end: i64,
+) -> Result<impl Iterator<Item = Entry> + use<>> {
+    let between = "SELECT position FROM entry WHERE position > ?1 AND position <= ?2";
+    let positions: Vec<i64> = sql.all(between, &values![after, end], |row| row.get(0))?;
+    Ok(entries::load(sql, settings, positions)?.into_values())
 }
 
 /// Reverses what [`post_own`] posted, on its own day. `None` if somebody already has.

@@ -49,10 +49,8 @@ fn selection(
         return Ok(Some(Ok(selection)));
     }
     Ok(reader.feed.query.as_ref().zip(reader.feed.database.as_ref()).map(|(query, database)| {
-        // The book's rules never hold an address, so nobody who can change them can aim a server elsewhere.
-        let variable = format!("ONCEBOOK_SQL_{}", database.to_uppercase());
-        let address = std::env::var(&variable)
-            .map_err(|_| format!("set {variable} to a SQLite file or a postgres:// URL"))?;
+        let address = (reader.settings.environment.get("SQL", database))
+            .map_err(|unset| format!("{unset}; set it to a SQLite file or a postgres:// URL"))?;
         Location::parse(&address, "public")
             .and_then(|location| location.select(query))
             .map_err(|error| error.to_string())

@@ -150,6 +150,15 @@ impl Rules {
         engine.read(|sql| Self::read(sql, &engine.settings))
     }
 
+    /// Like [`Rules::in_force`], for one who asks often.
+    pub(crate) fn refresh(&mut self, engine: &Engine) -> Result<()> {
+        let version = engine.read(|sql| Ok(sql.number("SELECT max(id) FROM rule_change", &[])?))?;
+        if version.unwrap_or(0) != self.version {
+            *self = Self::in_force(engine)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn read(sql: &mut Transaction<'_>, settings: &Settings) -> Result<Self> {
         let mut rules = Self::default();
         for change in changes(sql)?.into_iter().chain(settings.draft_rules.get().cloned()) {

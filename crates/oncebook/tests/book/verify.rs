@@ -1,6 +1,9 @@
 use crate::support::*;
 
-const HISTORY: [&str; 42] = [
+const HISTORY: [&str; 45] = [
+    "saga",
+    "message",
+    "message_step",
     "entry_origin",
     "file_part",
     "dataset",
@@ -65,6 +68,22 @@ fn lived_in(place: &Place) -> Book {
     approved(&book, SignOff { name: None, on: "2026-01-31".parse().unwrap() });
     let hold = json!({"postings": withdrawal("", "1").postings, "expires_in_seconds": 3600});
     book.execute(Call::by(&me()).key("h"), &crate::support::request::<PlaceHold>(hold)).unwrap();
+    let step = SagaStep {
+        name: "pay".into(),
+        kind: StepKind::Pivot,
+        post: Some(json!({"postings": top_up("", "1").postings})),
+        ..SagaStep::default()
+    };
+    let sagas =
+        [("payout".into(), SagaDefinition { steps: vec![step], ..SagaDefinition::default() })]
+            .into();
+    book.run(&ChangeRules(Config { sagas, ..Config::default() })).unwrap();
+    let start =
+        Message::new("/shop", "m", "saga.requested", &json!({"name": "payout", "reference": "r"}));
+    assert_eq!(
+        book.receive(&me(), start.unwrap()).wait().unwrap().result.unwrap().state,
+        MessageState::Applied
+    );
     for prices in ["item,price\na,1\nb,2\n", "item,price\na,3\n"] {
         let file = DataFile::of_bytes(prices.as_bytes()).ok();
         book.run(&Load {
@@ -82,7 +101,7 @@ fn lived_in(place: &Place) -> Book {
     book.run(&RevokeToken { id: "old".into() }).unwrap();
     book.run(&ClosePeriod { ends_on: "2026-01-31".parse().unwrap() }).unwrap();
     book.run(&Propose::PostEntry(PostEntry(sale("proposed", "1")))).unwrap();
-    assert_eq!(verified(&book), 601);
+    assert_eq!(verified(&book), 602);
     book
 }
 
@@ -170,7 +189,7 @@ on_both_stores!(
         place.tamper("UPDATE index_block SET data = last_key");
         assert!(failed_checks(&book, None).contains(&"index"));
         book.reindex(&me()).unwrap();
-        assert_eq!((verified(&book), place.count("index_segment")), (601, 1));
+        assert_eq!((verified(&book), place.count("index_segment")), (602, 1));
     }
 
     fn a_cut_off_tail_shows_only_against_a_head_kept_elsewhere(place: &Place) {

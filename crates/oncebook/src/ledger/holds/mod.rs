@@ -132,7 +132,12 @@ impl Hold {
     }
 }
 
-fn find(sql: &mut Transaction<'_>, settings: &Settings, actor: &Actor, id: &str) -> Result<Hold> {
+pub(crate) fn find(
+    sql: &mut Transaction<'_>,
+    settings: &Settings,
+    actor: &Actor,
+    id: &str,
+) -> Result<Hold> {
     let found =
         load(sql, settings, settings.position_of(id))?.filter(|hold| hold.is_visible_to(actor));
     Ok(found.ok_or_else(|| not_found("hold", id))?)

@@ -1,0 +1,44 @@
+//! Breaks that stand for one thing in trouble, and close when it recovers.
+
+use oncebook_core::reconciliation::Service;
+
+use super::listing::open_on;
+use super::{NewBreak, Raiser, close_all, raise};
+use crate::Result;
+use crate::book::{Actor, Commit};
+use crate::rules::Rules;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Alarm<'a> {
+    pub kind: &'a str,
+    pub origin: &'a str,
+    pub subject: &'a str,
+}
+
+impl Alarm<'_> {
+    /// Does nothing if it is open.
+    pub fn raise(
+        self,
+        commit: &mut Commit<'_>,
+        class: &str,
+        description: &str,
+        owner: Option<&str>,
+    ) -> Result<()> {
+        let Self { kind, origin, subject } = self;
+        if open_on(&mut commit.sql, kind, origin, subject)?.is_some() {
+            return Ok(());
+        }
+        let calendar = &Rules::of(commit)?.config.bank_calendar();
+        let raiser = Raiser { kind, origin, owner, service: &Service::default(), calendar };
+        let new = NewBreak {
+            reference: subject.into(),
+            ..NewBreak::without_money(subject, class, commit.today, description)
+        };
+        raise(commit, &Actor::oncebook(), raiser, &[new])
+    }
+
+    pub fn clear(self, commit: &mut Commit<'_>, actor: &Actor, because: &str) -> Result<()> {
+        let open = open_on(&mut commit.sql, self.kind, self.origin, self.subject)?;
+        close_all(commit, actor, &open, because)
+    }
+}
