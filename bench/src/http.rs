@@ -2,6 +2,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use fastrand::Rng;
+use oncebook_testkit::{Peer, Response};
 use tokio::task::JoinSet;
 
 use crate::Result;
@@ -22,11 +23,21 @@ pub struct Http {
     /// Place and capture a hold in place of each entry
     #[arg(long)]
     holds: bool,
+    /// Send each entry as a message to the inbox
+    #[arg(long, conflicts_with = "holds")]
+    inbox: bool,
+    /// Have a webhook whose receiver always answers with this status
+    #[arg(long, value_name = "STATUS")]
+    subscriber: Option<u16>,
 }
 
 impl Http {
     pub fn run(self, stage: &Stage, dice: &mut Rng) -> Result {
         open_accounts(&stage.open()?)?;
+        if let Some(status) = self.subscriber {
+            let receiver = Peer::start(move |_| Response::status(status));
+            stage.run(&["webhook", "add", "bench", &receiver.url, "--allow-private"])?;
+        }
         let server = Served::start(stage)?;
         let started = Instant::now();
         let took = runtime()?.block_on(async {
@@ -73,6 +84,11 @@ impl Http {
                     "{}",
                 )
                 .await?;
+            } else if self.inbox {
+                let message = format!(
+                    r#"{{"specversion":"1.0","source":"/bench","id":"{key}","type":"entry.requested","data":{body}}}"#
+                );
+                link.call("POST /v1/inbox", "", &message).await?;
             } else {
                 link.call("POST /v1/entries", &key, &body).await?;
             }

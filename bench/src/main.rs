@@ -4,6 +4,7 @@
 
 mod bank_files;
 mod callers;
+mod events;
 mod formats;
 mod http;
 mod journal;
@@ -41,6 +42,7 @@ enum Benchmark {
     Reconcile(reconcile::Reconcile),
     Formats(formats::Formats),
     Load(load::Load),
+    Events(events::Events),
 }
 
 fn main() -> Result {
@@ -53,6 +55,7 @@ fn main() -> Result {
         Benchmark::Callers(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Http(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Formats(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Events(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Load(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
     }

@@ -62,6 +62,18 @@ impl Stage {
         Ok(Run { reply: serde_json::from_slice(&std::fs::read(self.path("reply"))?)?, ..run })
     }
 
+    /// Times `work --once`, and checks how much a job did.
+    pub fn work(&self, variable: (&str, &str), job: &str, expected: usize) -> Result<Run> {
+        let mut command = self.command(&["work", "--once"])?;
+        command.env(variable.0, variable.1);
+        let run = self.time(command)?;
+        assert_eq!(
+            serde_json::from_slice::<Value>(&std::fs::read(self.path("reply"))?)?["jobs"][job],
+            expected
+        );
+        Ok(run)
+    }
+
     /// Times the whole process, so start-up, indexing and the last checkpoint all count. Its output is the file `reply`.
     pub fn time(&self, mut command: Command) -> Result<Run> {
         let (started, mut peak_kib) = (Instant::now(), 0);

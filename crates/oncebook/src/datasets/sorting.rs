@@ -2,9 +2,11 @@
 //! collapse, and two values for one key are a fault.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::io;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use oncebook_core::text::Text;
 use oncebook_formats::{Fault, MAX_LISTED_FAULTS};
 
@@ -19,7 +21,10 @@ const RUN_BITS: usize = 21;
 /// The distinct series or points of a run. Each is parsed once, however many rows have it.
 #[derive(Debug, Default)]
 pub(super) struct Parts {
-    by_spelling: HashMap<Text, u32>,
+    /// It holds only places in `written`, and so stays in the processor's cache.
+    by_spelling: HashTable<u32>,
+    hasher: RandomState,
+    written: Texts,
     /// Two for each.
     texts: Texts,
 }
@@ -71,13 +76,18 @@ impl Parts {
         written: &str,
         parse: impl FnOnce() -> Result<[String; 2], E>,
     ) -> Result<u32, E> {
-        if let Some(id) = self.by_spelling.get(written) {
+        let hash = self.hasher.hash_one(written);
+        if let Some(id) =
+            self.by_spelling.find(hash, |id| self.written.get(*id as usize) == written)
+        {
             return Ok(*id);
         }
         let ([normal, spelled], id) = (parse()?, self.by_spelling.len() as u32);
         self.texts.push(&normal);
         self.texts.push(if spelled == normal { "" } else { &spelled });
-        self.by_spelling.insert(written.into(), id);
+        self.written.push(written);
+        self.by_spelling
+            .insert_unique(hash, id, |id| self.hasher.hash_one(self.written.get(*id as usize)));
         Ok(id)
     }
 
@@ -99,7 +109,7 @@ impl Parts {
     }
 
     fn bytes(&self) -> usize {
-        2 * self.texts.bytes() + 100 * self.by_spelling.len()
+        2 * (self.texts.bytes() + self.written.bytes()) + 40 * self.by_spelling.len()
     }
 }
 
@@ -130,12 +140,17 @@ impl Run {
                 | at
         };
         let mut order: Vec<u64> = (0..).zip(&self.rows).map(number).collect();
-        order.sort_unstable();
-        // Rows with one key must stay together.
-        let middle = order.get(order.len() / 2).map_or(0, |middle| {
-            order.partition_point(|number| number >> RUN_BITS < middle >> RUN_BITS)
-        });
-        let (first, second) = order.split_at(middle);
+        // Each thread sorts one half. Rows with one key must stay together.
+        let middle = order.len() / 2;
+        let key = (middle > 0).then(|| *order.select_nth_unstable(middle).1 >> RUN_BITS);
+        let mut cut = middle;
+        for at in (0..middle).rev() {
+            if Some(order[at] >> RUN_BITS) == key {
+                cut -= 1;
+                order.swap(at, cut);
+            }
+        }
+        let (first, second) = order.split_at_mut(cut);
         let (mut first, second) = std::thread::scope(|threads| {
             let second = threads.spawn(|| self.gather(second, shelf));
             Ok::<_, io::Error>((
@@ -149,7 +164,8 @@ impl Run {
         Ok(first)
     }
 
-    fn gather(&self, order: &[u64], shelf: &Shelf) -> io::Result<Sorted> {
+    fn gather(&self, order: &mut [u64], shelf: &Shelf) -> io::Result<Sorted> {
+        order.sort_unstable();
         let mut writer = Writer::new(shelf);
         for numbers in order.chunks(1024) {
             // In a short loop of their own, the reads from memory overlap.
