@@ -1,6 +1,7 @@
 //! The SQLite dialect: one file in WAL mode, synced at every commit.
 
 use std::path::Path;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ use crate::{Access, Cast, Error, Result, Row, Rows, Type, Value};
 const TURN: Duration = Duration::from_millis(50);
 const STEP_ASIDE: Duration = Duration::from_micros(600);
 const POLL: Duration = Duration::from_micros(200);
+const SYNC_EVERY: Duration = Duration::from_millis(30);
 
 const USUAL_CACHE: &str = "PRAGMA cache_size = -49152";
 const SMALL_CACHE: &str = "PRAGMA cache_size = -2048";
@@ -30,6 +32,8 @@ pub(crate) struct Sqlite {
     link: rusqlite::Connection,
     writing: bool,
     has_small_cache: bool,
+    /// Dropping it ends the thread of [`sync_early`].
+    early_syncs: Option<Sender<()>>,
     turn_began: Instant,
     last_write_ended: Instant,
 }
@@ -71,18 +75,32 @@ impl Sqlite {
             link,
             writing: false,
             has_small_cache: false,
+            early_syncs: None,
             turn_began: now,
             last_write_ended: now,
         })
     }
 
     fn end(&mut self, sql: &str) -> Result<()> {
+        self.early_syncs = None;
         let ended = self.execute(sql, &[]);
         if std::mem::take(&mut self.writing) {
             self.last_write_ended = Instant::now();
         }
         ended.map(drop)
     }
+}
+
+/// Syncs the log while a long write fills it, which leaves the commit little to wait for. SQLite
+/// holds no lock on that file, so closing it here drops none.
+fn sync_early(log: String) -> Sender<()> {
+    let (writing, ended) = channel();
+    std::thread::spawn(move || {
+        while ended.recv_timeout(SYNC_EVERY) == Err(RecvTimeoutError::Timeout) {
+            let _ = std::fs::File::open(&log).and_then(|log| log.sync_data());
+        }
+    });
+    writing
 }
 
 fn wait_for_lock(attempts: i32) -> bool {
@@ -157,6 +175,10 @@ impl Dialect for Sqlite {
 
     fn expect_one_pass(&mut self) -> Result<()> {
         self.has_small_cache = true;
+        // Only Linux also tells SQLite's own descriptor of a sync that has failed on another.
+        if self.writing && cfg!(target_os = "linux") {
+            self.early_syncs = self.link.path().map(|book| sync_early(format!("{book}-wal")));
+        }
         Ok(self.link.execute_batch(SMALL_CACHE)?)
     }
 
@@ -229,7 +251,8 @@ impl Dialect for Sqlite {
             "TEXT",
             "INTEGER",
             "STRICT",
-            "STRICT, WITHOUT ROWID",
+            // Not STRICT, which would journal each statement of a large load.
+            "WITHOUT ROWID",
         ];
         Ok(self.link.execute_batch(&spell_types(script, names))?)
     }
