@@ -182,7 +182,10 @@ impl Events {
 }
 
 fn run_sagas(stage: &Stage, book: &Book) -> Result {
-    let (provider, actor) = (Peer::start(|_| Response::status(201)), Actor::service("bench")?);
+    let (provider, actor) = (
+        Peer::start(|_| Response::Json(201, json!({"status": "paid"}).to_string())),
+        Actor::service("bench")?,
+    );
     let post = |debit, credit| json!({"postings": [{"account": account(debit), "debit": "1"}, {"account": account(credit), "credit": "1"}]});
     let call = json!({"service": "provider", "path": "/", "status": "/{key}", "done": ["paid"], "failed": []});
     let steps = json!([

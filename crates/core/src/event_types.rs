@@ -24,10 +24,18 @@ pub const TOPICS: &[(&str, &str)] = &[
     ),
     ("match", "made undone"),
     ("message", "applied waiting parked stale discarded"),
+    (
+        "payment",
+        "accepted settled rejected returned doubted bounced corrected recalled reissued debited credited",
+    ),
     ("period", "closed"),
     ("proposal", "made approved rejected withdrawn voided"),
     ("reconciliation", "ran signed retired"),
     ("rules", "changed"),
+    (
+        "run",
+        "extended created noted approved shadowed sending delivered resend_ordered answered resolved completed canceled",
+    ),
     (
         "saga",
         "started step_sent step_done step_not_taken step_failed cancel_asked canceled undo_sent undo_not_taken \

@@ -21,6 +21,7 @@ pub mod matching;
 pub mod money;
 pub mod number;
 pub mod overlap;
+pub mod payment;
 pub mod posting;
 pub mod quality;
 pub mod reading;

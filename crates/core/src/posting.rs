@@ -42,6 +42,8 @@ pub struct Held {
 pub enum Effect {
     Post,
     Reserve,
+    /// It has happened, so it is posted whatever an account's limits and status.
+    Record,
 }
 
 impl Held {
@@ -99,7 +101,11 @@ pub fn admit(
 ) -> Result<SmallVec<[i64; 2]>, Refusal> {
     let mut amounts = SmallVec::new();
     for (posting, account) in postings.iter().zip(accounts) {
-        check_account(posting, account)?;
+        if effect == Effect::Record {
+            check_currency(posting, account)
+        } else {
+            check_account(posting, account)
+        }?;
         amounts.push(account.currency.to_minor(posting.amount)?);
     }
     let mut moves: SmallVec<[(&AccountState, i64); 4]> =
@@ -161,7 +167,7 @@ fn check_bounds(
 ) -> Result<(), Refusal> {
     let AccountState { name, currency, limits, .. } = account;
     let [lowest, highest] = match effect {
-        Effect::Post => account.reach_after(debits - credits, [0, 0]),
+        Effect::Post | Effect::Record => account.reach_after(debits - credits, [0, 0]),
         Effect::Reserve => account.reach_after(0, [debits, credits]),
     };
     let largest = i128::from(i64::MAX);
@@ -172,13 +178,24 @@ fn check_bounds(
         );
         return Err(Code::AmountOverflow.because(detail));
     }
-    if let Some(limit) = limits.credit_limit.map(i128::from).filter(|limit| lowest < -limit) {
+    if effect == Effect::Record {
+        return Ok(());
+    }
+    // An account that a bank has taken past a limit can be brought back step by step.
+    if let Some(limit) = limits
+        .credit_limit
+        .map(i128::from)
+        .filter(|limit| lowest < -limit && lowest < account.reach()[0])
+    {
         let [was, _] = account.reach();
         let (free, taken) = (currency.amount(was + limit), currency.amount(was - lowest));
         return Err(Code::InsufficientFunds
             .because(format!("{name} has {free} {currency} to draw on, and this takes {taken}")));
     }
-    if let Some(ceiling) = limits.ceiling.filter(|ceiling| highest > i128::from(*ceiling)) {
+    if let Some(ceiling) = limits
+        .ceiling
+        .filter(|ceiling| highest > i128::from(*ceiling) && highest > account.reach()[1])
+    {
         let (highest, ceiling) = (currency.amount(highest), currency.amount(ceiling));
         return Err(Code::CeilingExceeded.because(format!(
             "{name} would reach {highest} {currency}, and its ceiling is {ceiling}"

@@ -60,7 +60,7 @@ pub enum Compare {
     Populations,
 }
 
-/// Where a side's items come from: one of `account`, `accounts`, `source`, `query` and `dataset`.
+/// Where a side's items come from: one of `account`, `accounts`, `source`, `query`, `dataset` and `payments`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, remote = "Feed")]
 pub struct Feed {
@@ -84,6 +84,12 @@ pub struct Feed {
     /// Its latest rows are all items so far. It may be a derived table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dataset: Option<String>,
+    /// The name of a bank, whose payments are the items.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payments: Option<String>,
+    /// How far those must have got.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
     /// Which of a query's or a dataset's columns give what, as in `date=day,amount=total`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub columns: Option<Columns>,
@@ -100,6 +106,18 @@ pub struct Feed {
     #[serde(skip_serializing_if = "is_default")]
     pub gross: bool,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Approved,
+    /// A status report has accepted them.
+    Acknowledged,
+    /// A statement has shown them.
+    Paid,
+}
+
+crate::display_as_serialized!(Stage);
 
 /// The last reconciliation that was done elsewhere. Items up to its day are left out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -293,7 +311,7 @@ impl Feed {
 
     /// Whether each run reads all of it afresh, as rows that have no ids of their own.
     pub fn is_selected(&self) -> bool {
-        self.query.is_some() || self.dataset.is_some()
+        self.query.is_some() || self.dataset.is_some() || self.payments.is_some()
     }
 
     pub fn is_filtered(&self) -> bool {
@@ -307,11 +325,19 @@ impl Feed {
             self.source.is_some(),
             self.query.is_some(),
             self.dataset.is_some(),
+            self.payments.is_some(),
         ];
         require(
             kinds.iter().filter(|is| **is).count() == 1,
-            "`left` and `right` each need one of `account`, `accounts`, `source`, `query` and `dataset`",
+            "`left` and `right` each need one of `account`, `accounts`, `source`, `query`, `dataset` and `payments`",
         )?;
+        require(
+            self.payments.is_some() == self.stage.is_some(),
+            "`payments` and `stage` go together",
+        )?;
+        self.payments
+            .iter()
+            .try_for_each(|bank| crate::text::check_word("the bank's name", bank))?;
         require(
             self.columns.is_none() || self.is_selected(),
             "only a `query` or a `dataset` has `columns`",

@@ -69,6 +69,8 @@ pub enum Code {
     MassDisappearance,
     /// A derived table's query cannot be run.
     QueryFailed,
+    /// Another payment holds the reference, or has paid it.
+    ReferenceTaken,
 }
 
 impl Code {

@@ -11,6 +11,7 @@ use crate::dataset::{self, Derived, check_table_name};
 use crate::decimal::MAX_DECIMALS;
 use crate::inlet::Inlet;
 use crate::money::{Currency, CurrencyCode};
+use crate::payment::{Bank, SftpPlace};
 use crate::quality::{FEED_FIELDS, Inspector, Quality};
 use crate::reading::ReadOptions;
 use crate::reconciliation::Definition;
@@ -44,6 +45,8 @@ pub struct Config {
     pub inboxes: BTreeMap<String, Inlet>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sagas: BTreeMap<String, saga::Definition>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub banks: BTreeMap<String, Bank>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +65,9 @@ pub struct Source {
     /// Where its files arrive, relative to the config. Only a process's own config is heeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
+    /// A server that its files are fetched from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sftp: Option<SftpPlace>,
     /// Which of the folder's files are its own, as in `*.xml`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
@@ -117,6 +123,7 @@ impl Config {
             let mut names = source.profile.iter().chain([name]);
             names.try_for_each(|name| check_name("a source's or a profile's name", name))?;
             source.quality.over(&FEED_FIELDS)?;
+            source.sftp.iter().try_for_each(SftpPlace::check_form)?;
         }
         let datasets = self.datasets.iter().map(|(name, dataset)| (name, dataset.check_form()));
         let derived = self.derived.iter().map(|(name, derived)| (name, derived.check_form()));
@@ -134,7 +141,8 @@ impl Config {
         }
         let inboxes = self.inboxes.iter().map(|(name, inlet)| ("inbox", name, inlet.check_form()));
         let sagas = self.sagas.iter().map(|(name, saga)| ("saga", name, saga.check_form()));
-        for (what, name, checked) in inboxes.chain(sagas) {
+        let banks = self.banks.iter().map(|(name, bank)| ("bank", name, bank.check_form()));
+        for (what, name, checked) in inboxes.chain(sagas).chain(banks) {
             check_word("its name", name).and(checked).map_err(|refusal| {
                 Code::Invalid.because(format!("in the {what} {}: {refusal}", quoted(name)))
             })?;
@@ -213,6 +221,7 @@ impl Config {
             derived: beyond(&self.derived, &other.derived),
             inboxes: beyond(&self.inboxes, &other.inboxes),
             sagas: beyond(&self.sagas, &other.sagas),
+            banks: beyond(&self.banks, &other.banks),
         }
     }
 
@@ -237,5 +246,6 @@ impl Config {
         self.derived.extend(change.derived);
         self.inboxes.extend(change.inboxes);
         self.sagas.extend(change.sagas);
+        self.banks.extend(change.banks);
     }
 }

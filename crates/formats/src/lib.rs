@@ -8,6 +8,7 @@ pub mod export;
 mod fault;
 mod input;
 pub mod observations;
+pub mod payments;
 pub mod spreadsheet;
 pub mod statements;
 mod table;

@@ -31,6 +31,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn outside(cause: impl ToString) -> Self {
+        oncebook_store::Error::Outside(cause.to_string()).into()
+    }
+
     pub(crate) fn unwritable(path: &Path, error: impl std::fmt::Display) -> Self {
         Self::in_file(path, Malformed::whole_file(format!("cannot be written: {error}")))
     }

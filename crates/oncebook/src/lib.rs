@@ -48,6 +48,8 @@ mod imports;
 
 mod datasets;
 
+mod payments;
+
 mod reconcile;
 
 mod sagas;
@@ -73,9 +75,13 @@ pub use oncebook_core::inlet::Inlet;
 pub use oncebook_core::lifecycle::Lifecycle;
 pub use oncebook_core::matching::{By, Class, Matching, Rule, Side};
 pub use oncebook_core::money::{Currency, CurrencyCode};
+pub use oncebook_core::payment::{
+    AccountKind, Bank, EntryClass, FileFormat as PaymentFormat, Payee, PaymentState, SftpPlace,
+    Transport,
+};
 pub use oncebook_core::quality::{Demand, Quality};
 pub use oncebook_core::reconciliation::{
-    Booking, Compare, Definition, Direction, Feed, Level, Outstanding, Service, Start,
+    Booking, Compare, Definition, Direction, Feed, Level, Outstanding, Service, Stage, Start,
 };
 pub use oncebook_core::refusal::{Code, Refusal};
 pub use oncebook_core::rules::{Config, Control, Profile, Source, Unit};
@@ -145,6 +151,11 @@ pub use crate::ledger::{
     ReportTotal, ReverseEntry, SetLimits, Statement, StatementLine, UnfreezeAccount, VoidHold,
 };
 pub use crate::monitors::{Verification, Verify};
+pub use crate::payments::{
+    ApproveRun, CancelRun, CreateRun, Finding, Funding, GetPayment, GetRun, GetRunFile,
+    ListPayments, ListRuns, Look, Payment, PaymentDetail, PaymentRun, RUN_LIFECYCLE, RecallPayment,
+    ResendRun, ResolvePayments, ReversePayment, RunState, Share,
+};
 pub use crate::reconcile::{
     CompareFiles, Comparison, CorrectBreaks, CorrectingEntry, Evidence, EvidenceFile,
     ExplainBreaks, ExportEvidence, FileRead, GetReconciliationStatement, ListMatches,

@@ -89,6 +89,18 @@ pub fn api() -> Api {
     api.command::<CarryBreaks>("/v1/known-exceptions", OK, Write);
     api.query::<Verify>("/v1/verification", LongRead);
 
+    api.command::<CreateRun>("/v1/runs", CREATED, LongWrite);
+    api.query::<ListRuns>("/v1/runs", Read);
+    api.query::<GetRun>("/v1/runs/{name}", LongRead);
+    api.query::<ListPayments>("/v1/runs/{name}/payments", Read);
+    downloads::add_content::<GetRunFile>(&mut api, "/v1/runs/{name}/file");
+    api.command::<ApproveRun>("/v1/runs/{name}/approve", OK, LongWrite);
+    api.command::<CancelRun>("/v1/runs/{name}/cancel", OK, Write);
+    api.command::<ResendRun>("/v1/runs/{name}/resend", OK, Write);
+    api.query::<GetPayment>("/v1/payments/{reference}", Read);
+    api.command::<RecallPayment>("/v1/payments/{reference}/recall", OK, Write);
+    api.command::<ReversePayment>("/v1/payments/{reference}/reverse", CREATED, Write);
+
     events::add_feed(&mut api, "/v1/events");
     events::add_stream(&mut api, "/v1/events/stream");
     api.command::<AddWebhook>("/v1/webhooks", CREATED, Write);

@@ -2,6 +2,7 @@
 
 mod broker;
 mod peer;
+mod ssh;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use tempfile::TempDir;
 
 pub use self::broker::{Broker, Published};
 pub use self::peer::{Peer, Received, Response};
+pub use self::ssh::SshServer;
 
 /// Makes each function `fn(&Place)` two tests. The PostgreSQL one is ignored unless asked for.
 #[macro_export]

@@ -24,7 +24,9 @@ mod reconcile;
 mod reconciliation;
 mod report;
 mod rules;
+mod run;
 mod saga;
+mod sandbox_bank;
 mod serve;
 mod subscribers;
 mod token;
@@ -76,6 +78,9 @@ commands! {
     #[command(subcommand)] Reconciliation(reconciliation::Reconciliation),
     #[command(subcommand)] Breaks(breaks::Breaks),
     #[command(subcommand)] Evidence(evidence::Evidence),
+    #[command(subcommand)] Run(run::Run),
+    #[command(subcommand)] Payment(run::Payment),
+    SandboxBank(sandbox_bank::SandboxBank),
     Events(events::Events),
     #[command(subcommand)] Webhook(subscribers::Webhook),
     #[command(subcommand)] Nats(subscribers::Nats),

@@ -1,6 +1,8 @@
 //! Walks the OpenAPI document, so that no route, now or later, can forget its key or its token.
 
-use oncebook_testkit::until;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use oncebook_testkit::{Peer, Response, until};
 
 use crate::server::*;
 use crate::support::*;
@@ -73,7 +75,44 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
         until("it is held up", || client.get(&path).body["problem"].is_string());
         format!("{path}/{action}")
     };
+    let new_run = || {
+        let http = if operation == "ResendRun" { "stalling" } else { "bank" };
+        let bank = json!({"format": "nacha", "account": "assets:dollars", "name": "n", "routing": "011000015",
+            "account_number": "1", "company_id": "1234567890", "shadow": operation == "ApproveRun",
+            "transport": {"http": http, "timeout_seconds": 3600}});
+        for account in ["assets:dollars", "liabilities:dollars"] {
+            client.make("/v1/accounts", &json!({"name": account, "currency": "USD"}));
+        }
+        client.make("/v1/entries", &transfer("assets:dollars", "liabilities:dollars", "100"));
+        client.make("/v1/rules", &json!({"banks": {operation.to_lowercase(): bank}}));
+        let payee = json!({"reference": operation, "name": operation, "amount": "7", "routing": "011000015",
+            "account": "2", "account_type": "savings"});
+        json!({"name": operation, "bank": operation.to_lowercase(), "from": "liabilities:dollars", "payees": [payee]})
+    };
+    let (run, payment) = (format!("/v1/runs/{operation}"), format!("/v1/payments/{operation}"));
+    let draft = |action: &str| {
+        colleague.make("/v1/runs", &new_run());
+        format!("{run}/{action}")
+    };
+    let sent = |path: String| {
+        client.make(&draft("approve"), &json!({}));
+        until("it is sent", || client.get(&run).body["state"] == "submitted");
+        (path, json!({"reason": "r"}))
+    };
     match operation {
+        "CreateRun" => ("/v1/runs".into(), new_run()),
+        "ApproveRun" => (draft("approve"), json!({})),
+        "CancelRun" => (draft("cancel"), json!({"reason": "r"})),
+        "ResendRun" => sent(format!("{run}/resend")),
+        "RecallPayment" => sent(format!("{payment}/recall")),
+        "ReversePayment" => {
+            let (path, _) = sent(format!("{payment}/reverse"));
+            let id = client.get(&payment).body["end_to_end_id"].take();
+            let debit = format!("date,amount,currency,reference\n2026-03-02,-7,USD,{id}\n");
+            client.make("/v1/imports?source=reversepayment", &json!(debit));
+            until("it is settled", || client.get(&run).body["state"] == "completed");
+            (path, json!({"name": "back", "reason": "r"}))
+        }
         "AddWebhook" => ("/v1/webhooks".into(), webhook),
         "AddNatsRelay" => (
             "/v1/nats-relays".into(),
@@ -201,7 +240,18 @@ fn outcome(mut reply: Reply) -> ((u16, Value), bool) {
 on_both_stores!(
     fn every_write_has_one_effect_for_one_key_from_many_clients_and_servers(place: &Place) {
         let admin = shop(place);
-        let servers = [(); 3].map(|()| Server::start(place, ""));
+        // One bank stalls once it has a file, so that a resend commits nothing in the background.
+        let [bank, stalling] = [false, true].map(|stalls| {
+            let has_a_file = AtomicBool::new(false);
+            Peer::start(move |request| {
+                while has_a_file.fetch_or(request.method == "PUT", Ordering::SeqCst) && stalls {
+                    std::thread::park();
+                }
+                Response::Json(200, "[]".into())
+            })
+        });
+        let banks = [("ONCEBOOK_HTTP_BANK", &*bank.url), ("ONCEBOOK_HTTP_STALLING", &stalling.url)];
+        let servers = [(); 3].map(|()| Server::start_with(place, "", &banks));
         let clients = servers.each_ref().map(|server| server.client(&admin));
         let [colleague, reader] = ["colleague --role operator", "reader --role reader"]
             .map(|terms| servers[0].client(&token(place, terms)));
@@ -301,7 +351,8 @@ on_both_stores!(
             let path = pattern
                 .replace("{name}", "assets:bank")
                 .replace("{kind}", "roll-up")
-                .replace("{id}", "x");
+                .replace("{id}", "x")
+                .replace("{reference}", "x");
             assert_eq!(
                 server.client("wrong").get(&path).problem(),
                 (401, "unauthorized"),

@@ -7,6 +7,7 @@ mod deliveries;
 mod events;
 mod kills;
 mod manual;
+mod payments;
 mod reconcile;
 mod server;
 mod support;

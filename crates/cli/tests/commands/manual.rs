@@ -43,6 +43,7 @@ on_both_stores!(
             "mappings.md",
             "events.md",
             "sagas.md",
+            "payments.md",
         ] {
             follow(&place.another(), page);
         }

@@ -26,6 +26,14 @@ pub fn run(place: &Place, arguments: &str) -> Output {
     command(place, arguments).output().unwrap()
 }
 
+#[track_caller]
+pub fn printed(command: &mut Command) -> String {
+    let output = command.env("NO_PROXY", "*").output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(output.status.success(), "{text}{}", String::from_utf8_lossy(&output.stderr));
+    text
+}
+
 /// The reply of a command that did its work.
 #[track_caller]
 pub fn json(place: &Place, arguments: &str) -> Value {

@@ -8,14 +8,6 @@ use std::process::Command;
 use crate::server::*;
 use crate::support::*;
 
-#[track_caller]
-fn printed(command: &mut Command) -> String {
-    let output = command.env("NO_PROXY", "*").output().unwrap();
-    let text = String::from_utf8_lossy(&output.stdout).into_owned();
-    assert!(output.status.success(), "{text}{}", String::from_utf8_lossy(&output.stderr));
-    text
-}
-
 fn either_store() -> [Place; 2] {
     [Place::sqlite(), Place::postgres()]
 }

@@ -87,14 +87,17 @@ pub(super) fn is_exact(json: &Json) -> bool {
 
 impl super::Definition {
     /// The fields of a step's reply that other steps use, each under its name as a value. The rest
-    /// of a reply is not kept.
-    pub fn used_of(&self, step: &str, reply: &Json) -> Vec<(String, String)> {
+    /// of a reply is not kept. It fails with a field that `find` does not give.
+    pub fn used_of(
+        &self,
+        step: &str,
+        find: impl Fn(&str) -> Option<String>,
+    ) -> Result<Vec<(String, String)>, String> {
         let all = serde_json::json!(self.steps);
-        let used = |name: &str| {
-            let field = name.strip_prefix(step)?.strip_prefix('.')?;
-            Some((name.into(), super::verdict::text_at(reply, field)?))
-        };
-        names_in(&all).into_iter().filter_map(used).collect()
+        let used = names_in(&all)
+            .into_iter()
+            .filter_map(|name| Some((name, name.strip_prefix(step)?.strip_prefix('.')?)));
+        used.map(|(name, field)| Ok((name.into(), find(field).ok_or(field)?))).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub use self::filling::Values;
-pub use self::verdict::Verdict;
+pub use self::verdict::{Verdict, text_at};
 use crate::refusal::{Code, Refusal};
 use crate::text::{check_word, quoted};
 
@@ -184,6 +184,13 @@ impl Definition {
             {
                 invalid("its entry is a table with no key")
             }
+            Action::Hold(entry)
+                if ["expires_at", "expires_in_seconds"]
+                    .iter()
+                    .any(|end| entry.get(end).is_some()) =>
+            {
+                invalid("its hold cannot expire, or money could leave with nothing reserved")
+            }
             Action::Post(entry) | Action::Hold(entry) => check_names(entry, earlier),
             Action::Capture(_) if can_be_undone => {
                 invalid("a capture is the pivot, or comes after it")
@@ -271,6 +278,7 @@ mod tests {
             (json!({"post": {"reference": "{amuont}"}}), "{amuont} is no input"),
             (json!({"post": {"reference": "{last.id}"}}), "{last.id} is no input"),
             (json!({"post": {}, "hold": {}}), "give one of"),
+            (json!({"hold": {"expires_in_seconds": 5}}), "cannot expire"),
             (json!({"capture": "last"}), "a capture is the pivot"),
         ] {
             let mut first = first;

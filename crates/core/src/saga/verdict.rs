@@ -22,7 +22,7 @@ impl Call {
         let cause = format!("{} answered {status}", self.service);
         match (status, self.outcome(&body)) {
             (200..300, Some(outcome)) => self.judge(&outcome, body),
-            (200 | 201 | 204, None) if body.is_object() || body.is_null() => Verdict::Done(body),
+            (_, Some(outcome)) if self.done.contains(&outcome) => Verdict::Unknown(cause),
             _ if is_in_doubt => Verdict::Unknown(cause),
             (401 | 403 | 429, _) => Verdict::NotTaken(cause),
             // A conflict often means that the service has the request already.
@@ -70,7 +70,8 @@ impl Call {
     }
 }
 
-pub(super) fn text_at(json: &Json, field: &str) -> Option<String> {
+/// `field` has dots for nesting.
+pub fn text_at(json: &Json, field: &str) -> Option<String> {
     match json.pointer(&format!("/{}", field.replace('.', "/")))? {
         Json::String(text) => Some(text.clone()),
         // A fraction has been through a float, and so is no amount.
@@ -104,6 +105,7 @@ mod tests {
             (200, json!("<html>")),
             (302, json!(null)),
             (404, json!(null)),
+            (400, says("paid")),
             (409, json!(null)),
             (422, json!(null)),
             (429, json!(null)),
@@ -112,9 +114,9 @@ mod tests {
         let all = |read: &dyn Fn(u16, Json) -> Verdict| {
             String::from_iter(replies.clone().map(|(status, body)| letter(read(status, body))))
         };
-        assert_eq!(all(&|status, body| call.read_reply(status, body, false)), "DDFUUUUFUFNU");
-        assert_eq!(all(&|status, body| call.read_reply(status, body, true)), "DDFUUUUUUUUU");
-        assert_eq!(all(&|status, body| call.read_status(status, body)), "UDFUUUUUUUUU");
+        assert_eq!(all(&|status, body| call.read_reply(status, body, false)), "UDFUUUUFUUFNU");
+        assert_eq!(all(&|status, body| call.read_reply(status, body, true)), "UDFUUUUUUUUUU");
+        assert_eq!(all(&|status, body| call.read_status(status, body)), "UDFUUUUUUUUUU");
         assert_eq!(letter(Call { checks_keys: true, ..call }.read_status(404, json!(null))), 'N');
     }
 }

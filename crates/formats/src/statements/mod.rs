@@ -16,6 +16,7 @@ use jiff::civil::Date;
 use oncebook_core::calendar::check_date;
 use oncebook_core::controls::{ControlTotals, Tally};
 use oncebook_core::decimal::Decimal;
+use oncebook_core::payment::StatusReport;
 use oncebook_core::reference::identifies;
 use oncebook_core::statement::{Format, Line, Statement, Status};
 use oncebook_core::text::{Text, quoted};
@@ -54,6 +55,7 @@ pub struct BankFile {
     /// Why its lines would not be a true record, if they would not.
     pub not_importable: Option<String>,
     pub statuses: Option<PaymentStatuses>,
+    pub reports: Vec<StatusReport>,
     /// The SHA-256 of each file that was unpacked.
     pub unpacked: Vec<[u8; 32]>,
     /// The format's own hash total, which takes the place of that of the references.
@@ -176,6 +178,7 @@ impl BankFile {
             has_controls: false,
             not_importable: None,
             statuses: None,
+            reports: Vec::new(),
             unpacked: Vec::new(),
             own_hash: None,
         }
@@ -187,6 +190,7 @@ impl BankFile {
         }
         self.statements.extend(next.statements);
         self.unpacked.extend(next.unpacked);
+        self.reports.extend(next.reports);
         self.left_out += next.left_out;
         self.has_controls |= next.has_controls;
         self.failed_controls.extend(next.failed_controls);

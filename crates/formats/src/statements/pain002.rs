@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 use oncebook_core::money::Currency;
+use oncebook_core::payment::{StatusReport, Verdict};
 use oncebook_core::statement::{Details, Format, Line, Statement, Status};
 use oncebook_core::text::Text;
 use schemars::JsonSchema;
@@ -23,13 +24,6 @@ pub struct PaymentStatuses {
     pub tx_statuses: Vec<Text>,
 }
 
-/// A status and its reason. A transaction that gives none has its batch's, and that the group's.
-#[derive(Clone, Default)]
-struct Verdict {
-    code: Text,
-    reason: Text,
-}
-
 #[derive(Default)]
 struct Transaction {
     line: Line,
@@ -45,9 +39,7 @@ struct Transaction {
 struct Reader {
     statuses: PaymentStatuses,
     made_on: Option<Date>,
-    group: Verdict,
-    batch: Verdict,
-    batch_id: Text,
+    report: StatusReport,
     open: Transaction,
     lines: BTreeMap<(Text, Currency), Vec<(Status, Line)>>,
 }
@@ -71,7 +63,11 @@ pub(super) fn read(xml: &str) -> Result<BankFile, Malformed> {
     if reader.statuses == PaymentStatuses::default() && reader.lines.is_empty() {
         return Err(Malformed::whole_file("is a pain.002 but gives no status; get it again"));
     }
-    let mut file = BankFile { statuses: Some(reader.statuses), ..BankFile::new(Format::Pain002) };
+    let mut file = BankFile {
+        statuses: Some(reader.statuses),
+        reports: vec![reader.report],
+        ..BankFile::new(Format::Pain002)
+    };
     for ((account, currency), lines) in reader.lines {
         file.add_unbooked(&Statement::new(Format::Pain002, &account, currency), lines);
     }
@@ -94,15 +90,26 @@ impl Reader {
         }
         match path.rsplit('/').next().unwrap_or_default() {
             "CreDtTm" => self.made_on = date(&text).ok(),
-            "GrpSts" => (self.statuses.group_status, self.group.code) = (Some(text.clone()), text),
-            "OrgnlPmtInfId" => (self.batch_id, self.batch) = (text, Verdict::default()),
+            "OrgnlMsgId" => self.report.message_id = text,
+            "GrpSts" => {
+                (self.statuses.group_status, self.report.group.code) = (Some(text.clone()), text)
+            }
+            "OrgnlPmtInfId" => self.report.batches.push((text, Verdict::default())),
             "PmtInfSts" => {
                 self.statuses.batch_statuses.push(text.clone());
-                self.batch.code = text;
+                self.report
+                    .batches
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|(_, batch)| batch.code = text.clone());
             }
-            _ if path.ends_with("OrgnlGrpInfAndSts/StsRsnInf/Rsn/Cd") => self.group.reason = text,
-            _ if path.ends_with("OrgnlPmtInfAndSts/StsRsnInf/Rsn/Cd") => self.batch.reason = text,
-            _ => {}
+            _ => match (path.split_once("/StsRsnInf/"), self.report.batches.last_mut()) {
+                (Some((level, below)), _) if level.ends_with("OrgnlGrpInfAndSts") => {
+                    note_reason(&mut self.report.group, below, text)
+                }
+                (Some((_, below)), Some((_, batch))) => note_reason(batch, below, text),
+                _ => {}
+            },
         }
     }
 
@@ -110,18 +117,18 @@ impl Reader {
     fn finish_transaction(&mut self, file_line: u64) {
         let Transaction { line, verdict, amount: (size, code), due_on, is_collection, parties } =
             std::mem::take(&mut self.open);
-        let Verdict { code: status, reason } = [&verdict, &self.batch]
-            .into_iter()
-            .find(|verdict| !verdict.code.is_empty())
-            .unwrap_or(&self.group);
+        let (batch_id, batch) = self.report.batches.last().cloned().unwrap_or_default();
+        let Verdict { code: status, reasons, .. } =
+            verdict.within(&batch.within(&self.report.group));
+        let id = if line.end_to_end_id.is_empty() { &line.reference } else { &line.end_to_end_id };
+        self.report.transactions.push((id.clone(), verdict));
         let stated = Currency::iso(&code)
             .and_then(|currency| Some((currency, currency.to_minor(number(&size)?).ok()?)));
         let (currency, size_minor) = stated.unwrap_or((Currency::unknown(), 0));
         let [debtor, creditor] = parties;
         let ([_, account], [counterparty, counterparty_account]) =
             if is_collection { (creditor, debtor) } else { (debtor, creditor) };
-        let return_reason =
-            if verdict.reason.is_empty() { reason } else { &verdict.reason }.clone();
+        let return_reason = reasons.into_iter().next().unwrap_or_default();
         let line = Line {
             file_line,
             booked_on: due_on.or(self.made_on).unwrap_or(Date::constant(1970, 1, 1)),
@@ -129,12 +136,7 @@ impl Reader {
             reference: first_reference([line.end_to_end_id.as_str(), &line.reference]),
             counterparty,
             counterparty_account,
-            details: Details {
-                return_reason,
-                batch_id: self.batch_id.clone(),
-                ..Details::default()
-            }
-            .boxed(),
+            details: Details { return_reason, batch_id, ..Details::default() }.boxed(),
             ..line
         };
         let status = if matches!(status.as_str(), "RJCT" | "CANC") {
@@ -148,13 +150,13 @@ impl Reader {
 
 impl Transaction {
     fn note(&mut self, path: &str, text: Text, currency: &str) {
+        if let Some(below) = path.strip_prefix("/StsRsnInf/") {
+            note_reason(&mut self.verdict, below, text.clone());
+        }
         match path.strip_prefix("/OrgnlTxRef").unwrap_or(path) {
             "/OrgnlEndToEndId" => self.line.end_to_end_id = first_reference([text.as_str()]),
             "/OrgnlInstrId" => self.line.reference = text,
             "/AcctSvcrRef" => self.line.bank_reference = text,
-            "/StsRsnInf/Rsn/Cd" | "/StsRsnInf/Rsn/Prtry" | "/StsRsnInf/StsRsn/Cd" => {
-                self.verdict.reason = text
-            }
             "/StsRsnInf/AddtlInf" | "/RmtInf/Ustrd" => append(&mut self.line.description, &text),
             "/Amt/InstdAmt" => self.amount = (text, currency.into()),
             "/ReqdExctnDt" | "/ReqdExctnDt/Dt" | "/ReqdExctnDt/DtTm" => {
@@ -167,5 +169,13 @@ impl Transaction {
             "/CdtrAcct/Id/IBAN" | "/CdtrAcct/Id/Othr/Id" => self.parties[1][1] = text,
             _ => {}
         }
+    }
+}
+
+fn note_reason(verdict: &mut Verdict, path: &str, text: Text) {
+    match path {
+        "Rsn/Cd" | "Rsn/Prtry" | "StsRsn/Cd" => verdict.reasons.push(text),
+        "AddtlInf" => append(&mut verdict.remark, &text),
+        _ => {}
     }
 }

@@ -14,6 +14,7 @@ use crate::datasets::{ReleaseEdition, WithdrawEdition};
 use crate::error::damaged;
 use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
+use crate::payments::ResolvePayments;
 use crate::reconcile::{CorrectBreaks, ExplainBreaks, MatchItems, RetireReconciliation, SignOff};
 use crate::rules::ChangeRules;
 use crate::sagas::{ResolveSaga, StartSaga};
@@ -77,6 +78,7 @@ proposable! {
     ExplainBreaks = "break.explain",
     RetireReconciliation = "reconciliation.retire",
     SignOff = "reconciliation.sign_off",
+    ResolvePayments = "run.resolve",
     StartSaga = "saga.start",
     ResolveSaga = "saga.resolve",
     ChangeRules = "rules.change",

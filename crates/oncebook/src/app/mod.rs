@@ -1,6 +1,7 @@
 //! The public face: it opens a book and joins the capabilities.
 
 mod actions;
+mod banks;
 mod closing;
 mod idempotence;
 mod messaging;
@@ -44,6 +45,8 @@ pub struct Book {
     ledger: Ledger,
     engine: Arc<Engine>,
     folders: std::sync::Mutex<Vec<crate::imports::Folder>>,
+    /// For each bank of this process's config, what its folder is relative to.
+    bases: parking_lot::Mutex<std::collections::BTreeMap<String, std::path::PathBuf>>,
     is_new: bool,
 }
 
@@ -74,6 +77,7 @@ impl Book {
             ledger,
             engine,
             folders: Default::default(),
+            bases: Default::default(),
             is_new,
         }
     }

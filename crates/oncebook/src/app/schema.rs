@@ -7,6 +7,7 @@ use crate::datasets::tables as datasets;
 use crate::events::tables as events;
 use crate::imports::tables as imports;
 use crate::ledger::tables as ledger;
+use crate::payments::tables as payments;
 use crate::reconcile::tables as reconcile;
 use crate::{access, approvals, breaks, rules, sagas};
 
@@ -21,6 +22,7 @@ pub(super) static SCHEMA: Schema = Schema {
             ledger::SCHEMA_1,
             imports::SCHEMA_1,
             datasets::SCHEMA_1,
+            payments::SCHEMA_1,
             reconcile::SCHEMA_1,
             sagas::SCHEMA_1,
             events::SCHEMA_1,
@@ -71,6 +73,11 @@ pub(super) static SCHEMA: Schema = Schema {
             "match_end",
             "query_row",
             "sign_off",
+            "line_claim",
+            "payment_run",
+            "payment",
+            "payment_file",
+            "payment_step",
             "saga",
             "message",
             "message_step",
@@ -119,6 +126,11 @@ pub(super) static SCHEMA: Schema = Schema {
         &reconcile::MATCH_END,
         &reconcile::QUERY_ROW,
         &reconcile::SIGN_OFF,
+        &imports::LINE_CLAIM,
+        &payments::PAYMENT_RUN,
+        &payments::PAYMENT,
+        &payments::PAYMENT_FILE,
+        &payments::PAYMENT_STEP,
         &sagas::SAGA,
         &events::MESSAGE,
         &events::MESSAGE_STEP,

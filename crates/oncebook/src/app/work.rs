@@ -13,7 +13,7 @@ use super::Book;
 use crate::book::jobs::Job;
 use crate::book::keys::EXPIRE_ANSWERS;
 use crate::book::lease::LEASE;
-use crate::book::{Actor, Engine, LOOK_EVERY, Shift};
+use crate::book::{Actor, LOOK_EVERY, Shift};
 use crate::breaks::ESCALATE_BREAKS;
 use crate::events::{REPORT_GAPS, drain_inlets, relay};
 use crate::imports::Folder;
@@ -42,17 +42,22 @@ static LONG_JOBS: [LongJob; 3] = [
     ("run_reconciliations", |book| run_scheduled(&book.engine, &Actor::oncebook())),
 ];
 
-type Service = (&'static str, fn(&Engine, Shift<'_>) -> Result<u64>);
+type Service = (&'static str, fn(&Book, Shift<'_>) -> Result<u64>);
 
 /// They wait for other systems, on threads of their own. Each makes work for the next.
-static SERVICES: [Service; 3] =
-    [("fetch_messages", drain_inlets), ("run_sagas", run_sagas), ("deliver_events", relay)];
+static SERVICES: [Service; 4] = [
+    ("fetch_messages", |book, shift| drain_inlets(&book.engine, shift)),
+    ("run_sagas", |book, shift| run_sagas(&book.engine, shift)),
+    ("deal_with_banks", Book::deal_with_banks),
+    ("deliver_events", |book, shift| relay(&book.engine, shift)),
+];
 
 impl Book {
-    /// Makes the background work import from the folders of this config's sources and datasets. They are relative to `base`.
+    /// Makes the background work use the folders of this config's sources, datasets and banks. They are relative to `base`.
     pub fn watch(&self, config: &Config, base: &Path) -> Result<()> {
         let mut folders = Folder::of_sources(config, base)?;
         folders.extend(datasets::folders(config, base)?);
+        *self.bases.lock() = config.banks.keys().map(|name| (name.clone(), base.into())).collect();
         *self.folders.lock().unwrap_or_else(PoisonError::into_inner) = folders;
         Ok(())
     }
@@ -83,9 +88,7 @@ impl Book {
             outcomes.push((job.name, done));
         }
         outcomes.extend(
-            SERVICES
-                .iter()
-                .map(|(name, service)| (*name, service(&self.engine, Shift::Once).map(Some))),
+            SERVICES.iter().map(|(name, service)| (*name, service(self, Shift::Once).map(Some))),
         );
         self.ledger.indexer.catch_up()?;
         Ok(WorkReport {
@@ -114,7 +117,7 @@ impl Book {
             });
             for (name, service) in SERVICES {
                 threads.spawn(move || {
-                    repeat(LONG_ROUND, &|| log(name, service(engine, shift).map(|_| None)))
+                    repeat(LONG_ROUND, &|| log(name, service(self, shift).map(|_| None)))
                 });
             }
             // The other jobs log a store that is down.

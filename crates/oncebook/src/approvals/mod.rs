@@ -290,7 +290,11 @@ fn decide(
 }
 
 /// Two people are two only if both names are proved.
-fn check_identity(commit: &mut Commit<'_>, actor: &Actor, is_approving: bool) -> Result<()> {
+pub(crate) fn check_identity(
+    commit: &mut Commit<'_>,
+    actor: &Actor,
+    is_approving: bool,
+) -> Result<()> {
     let Identity { is_authenticated, is_person, .. } = actor.identity();
     if Rules::of(commit)?.config.demands(Control::PersonalTokens)
         && !(*is_authenticated && (*is_person || !is_approving))

@@ -161,6 +161,18 @@ impl<'a> Turn<'a> {
             .into())
     }
 
+    /// For work that writes before it is settled.
+    pub(crate) fn has_used_key<C: Command>(&self) -> Result<bool> {
+        let (Some(key), scope) = (self.call.key, Scope::of_caller(self.call.actor, C::OPERATION))
+        else {
+            return Ok(false);
+        };
+        self.engine.read(|sql| {
+            let now = super::clock::now(sql)?;
+            Ok(scope.answer_to(sql, key, now)?.is_some())
+        })
+    }
+
     pub(crate) fn engine(&self) -> &Engine {
         self.engine
     }

@@ -43,6 +43,11 @@ impl<'a> Lease<'a> {
         Ok(commit.sql.execute(renew, &terms)? > 0)
     }
 
+    /// Makes sure that a holder who has been silent cannot go on. False if it is held.
+    pub fn end_if_lapsed(&self, commit: &mut Commit<'_>) -> Result<bool> {
+        Ok(self.take(commit)? && self.release(commit).map(|()| true)?)
+    }
+
     pub fn release(&self, commit: &mut Commit<'_>) -> Result<()> {
         let release = "DELETE FROM lease WHERE job = ?1 AND holder = ?2";
         Ok(commit.sql.execute(release, &values![self.job, self.holder.as_str()]).map(drop)?)

@@ -9,6 +9,7 @@ mod chain;
 pub(crate) mod clock;
 mod command;
 mod commit;
+pub(crate) mod crew;
 mod engine;
 mod environment;
 pub(crate) mod jobs;

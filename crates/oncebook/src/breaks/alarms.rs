@@ -1,6 +1,7 @@
 //! Breaks that stand for one thing in trouble, and close when it recovers.
 
 use oncebook_core::reconciliation::Service;
+use oncebook_store::values;
 
 use super::listing::open_on;
 use super::{NewBreak, Raiser, close_all, raise};
@@ -35,6 +36,21 @@ impl Alarm<'_> {
             ..NewBreak::without_money(subject, class, commit.today, description)
         };
         raise(commit, &Actor::oncebook(), raiser, &[new])
+    }
+
+    /// For something that has happened, and is no news when it is met again.
+    pub fn raise_once(
+        self,
+        commit: &mut Commit<'_>,
+        class: &str,
+        description: &str,
+        owner: Option<&str>,
+    ) -> Result<()> {
+        let earlier = "SELECT id FROM break_case WHERE kind = ?1 AND origin = ?2 AND subject = ?3";
+        match commit.sql.number(earlier, &values![self.kind, self.origin, self.subject])? {
+            Some(_) => Ok(()),
+            None => self.raise(commit, class, description, owner),
+        }
     }
 
     pub fn clear(self, commit: &mut Commit<'_>, actor: &Actor, because: &str) -> Result<()> {

@@ -19,6 +19,7 @@ use crate::ledger::entries_between;
 
 pub const MAX_WAIT_SECONDS: u32 = 60;
 pub(super) const MAX_PAGE: u32 = 1000;
+pub(super) const SOURCE_PREFIX: &str = "urn:oncebook:";
 const ENTRY_POSTED: &str = "entry.posted";
 
 /// One change to a book, in the form of CloudEvents 1.0.
@@ -117,7 +118,7 @@ pub(super) fn read(
     limit: u32,
 ) -> Result<(Vec<CloudEvent>, i64)> {
     let (source, mut end) =
-        (Text::from(format!("urn:oncebook:{}", settings.name)), head_position(sql)?);
+        (Text::from(format!("{SOURCE_PREFIX}{}", settings.name)), head_position(sql)?);
     let event = |position, kind: &str, time, actor: &str, data| CloudEvent {
         specversion: "1.0",
         id: settings.id_of(position),

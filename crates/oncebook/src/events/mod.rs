@@ -2,7 +2,6 @@
 //!
 //! Each leaves at least once, in order, under an id that never changes. Each that comes in has one effect.
 
-mod crew;
 mod delivery;
 mod feed;
 mod inbox;

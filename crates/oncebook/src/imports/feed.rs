@@ -3,8 +3,10 @@
 use jiff::Timestamp;
 use jiff::civil::Date;
 use oncebook_core::money::Currency;
+use oncebook_core::rules::Config;
 use oncebook_core::spelling::Hash;
-use oncebook_core::statement::StatedBalance;
+use oncebook_core::statement::{Line, StatedBalance};
+use oncebook_formats::statements::BankFile;
 use oncebook_store::{Transaction, Value, values};
 
 use super::reading::Record;
@@ -143,6 +145,38 @@ pub(crate) fn lines_by_id(
 ) -> Result<()> {
     let query = format!("SELECT {LINE_COLUMNS} FROM statement_line l WHERE l.id = ANY(?1)");
     Ok(sql.for_each_of(&query, &[], ids, |row| StoredLine::of(row).map(&mut take))?)
+}
+
+/// A line of a source that counts.
+pub(crate) fn counted_line(
+    sql: &mut Transaction<'_>,
+    source: &str,
+    currency: Currency,
+    id: i64,
+) -> Result<Option<Line>> {
+    let query = format!(
+        "SELECT {LINE_COLUMNS} FROM statement_line l JOIN statement s ON s.id = l.statement_id
+        WHERE l.id = ?1 AND s.source = ?2 AND s.currency = ?3 AND s.is_advice = 0 AND NOT EXISTS (SELECT 1 FROM line_end WHERE line_id = l.id)"
+    );
+    Ok(sql
+        .one(&query, &values![id, source, currency.code()], StoredLine::of)?
+        .map(|stored| stored.line))
+}
+
+/// The imports of a source that have come or changed after a position.
+pub(crate) fn files_after(sql: &mut Transaction<'_>, source: &str, after: i64) -> Result<Vec<i64>> {
+    let changed = "SELECT DISTINCT import_id FROM import_reading WHERE source = ?1 AND position > ?2 ORDER BY import_id";
+    Ok(sql.all(changed, &values![source, after], |row| row.get(0))?)
+}
+
+/// All that an import says, which is more than its lines. `None` unless it counts.
+pub(crate) fn read_again(
+    sql: &mut Transaction<'_>,
+    import: i64,
+    config: &Config,
+) -> Result<Option<BankFile>> {
+    let record = Some(Record::known(sql, import)?).filter(|record| record.turn.is_some());
+    record.map(|record| Ok(record.read(sql, record.terms.clone(), config)?.file)).transpose()
 }
 
 /// In the order in which they first came.

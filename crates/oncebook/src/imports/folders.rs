@@ -18,7 +18,7 @@ use crate::rules::Rules;
 use crate::{Error, Result};
 
 /// A file that has changed more recently may still be growing.
-const SETTLED_AFTER: Duration = Duration::from_secs(10);
+pub(super) const SETTLED_AFTER: Duration = Duration::from_secs(10);
 /// A change of the rules or a release may have mended a fault meanwhile.
 const RETRY_AFTER: Duration = Duration::from_secs(300);
 const UNFINISHED: [&str; 6] = [".tmp", ".part", ".filepart", ".partial", ".crdownload", "~"];
@@ -59,15 +59,12 @@ impl Folder {
         take: Taker,
     ) -> Result<Self> {
         let owner = format!("the {kind} {name:?}");
-        let glob = GlobBuilder::new(pattern.unwrap_or("*")).case_insensitive(true).build();
-        let glob = glob
-            .map_err(|error| Code::Invalid.because(format!("the pattern of {owner}: {error}")))?;
         Ok(Self {
             name: name.into(),
             origin: format!("folder of {owner}"),
             take,
             path,
-            pattern: glob.compile_matcher(),
+            pattern: file_pattern(name, pattern)?,
             seen: BTreeMap::new(),
             retried_at: Instant::now(),
             reported: None,
@@ -119,9 +116,7 @@ impl Folder {
         for entry in std::fs::read_dir(&self.path)? {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().to_lowercase();
-            let is_wanted = self.pattern.is_match(&name)
-                && !name.starts_with(['.', '~'])
-                && !UNFINISHED.iter().any(|end| name.ends_with(end));
+            let is_wanted = self.pattern.is_match(&name) && is_finished(&name);
             // It may have been moved away just now.
             if let Some(file) =
                 std::fs::metadata(entry.path()).ok().filter(|file| is_wanted && file.is_file())
@@ -153,12 +148,32 @@ impl Folder {
     }
 }
 
+pub(crate) fn file_pattern(owner: &str, pattern: Option<&str>) -> Result<GlobMatcher> {
+    let glob = GlobBuilder::new(pattern.unwrap_or("*")).case_insensitive(true).build();
+    Ok(glob
+        .map_err(|error| Code::Invalid.because(format!("the pattern of {owner:?}: {error}")))?
+        .compile_matcher())
+}
+
+pub(super) fn is_finished(name: &str) -> bool {
+    !name.starts_with(['.', '~'])
+        && !UNFINISHED.iter().any(|end| name.to_lowercase().ends_with(end))
+}
+
 fn import(engine: &Engine, actor: &Actor, source: &str, path: &Path) -> Result<bool> {
     let request = ImportStatement::from_file(source, path, ReadOptions::default())?;
+    import_new(engine, actor, &request)
+}
+
+pub(super) fn import_new(
+    engine: &Engine,
+    actor: &Actor,
+    request: &ImportStatement,
+) -> Result<bool> {
     let sha256 = Sha256::digest(&request.content);
-    if engine.read(|sql| import_of_bytes(sql, source, &sha256))?.is_some() {
+    if engine.read(|sql| import_of_bytes(sql, &request.source, &sha256))?.is_some() {
         return Ok(false);
     }
-    execute(engine, Call::by(actor), &request)?.result?;
+    execute(engine, Call::by(actor), request)?.result?;
     Ok(true)
 }

@@ -7,8 +7,10 @@
 mod accounts;
 mod amendments;
 mod arrival;
+mod claims;
 mod content;
 mod feed;
+mod fetching;
 mod folders;
 mod gaps;
 mod inspection;
@@ -29,9 +31,13 @@ use self::ImportState::{Imported, Quarantined, Received, Withdrawn};
 pub(crate) use self::accounts::BankAccounts;
 pub use self::amendments::{ReleaseImport, Reparse, WithdrawImport};
 pub use self::arrival::{ImportReport, ImportStatement};
+pub(crate) use self::claims::{claim_lines, claims_on, claims_undermined};
 pub(crate) use self::content::{Packed, content_of, content_on_disk};
-pub(crate) use self::feed::{BankFeed, lines_by_id, received_by};
-pub(crate) use self::folders::Folder;
+pub(crate) use self::feed::{
+    BankFeed, counted_line, files_after, lines_by_id, read_again, received_by,
+};
+pub(crate) use self::fetching::fetch_files;
+pub(crate) use self::folders::{Folder, file_pattern};
 pub(crate) use self::gaps::gaps_of;
 pub use self::inspection::{Controls, InspectFile, Inspection, Totals, inspect};
 pub use self::lines::{BankLine, ListLines, StoredBankLine};
@@ -39,6 +45,7 @@ pub use self::listing::{
     GetImport, GetImportContent, Import, ImportDetail, ImportedStatement, ListImports,
 };
 pub use self::publish::{LineChanges, NetChange};
+pub(crate) use self::reading::read_file;
 pub(crate) use self::stored::{StoredLine, StoredStatement, statements_of};
 use crate::Result;
 

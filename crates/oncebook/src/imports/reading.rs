@@ -220,7 +220,7 @@ impl Record {
     }
 }
 
-pub(super) fn read_file(path: &Path) -> Result<Vec<u8>, Malformed> {
+pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>, Malformed> {
     let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
     let length = file.metadata()?.len();
     bytes.reserve(if length > MAX_FILE_BYTES { 0 } else { length as usize + 1 });

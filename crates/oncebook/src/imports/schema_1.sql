@@ -107,3 +107,23 @@ CREATE TABLE line_end (
   line_id {int} NOT NULL UNIQUE,
   successor_id {int}
 ) {strict};
+
+-- The entry that a line funds. line_id is the line's first row, and attempt counts its earlier claims.
+-- With may_end, the claim ends when that entry is reversed.
+CREATE TABLE line_claim (
+  id {key},
+  position {int} NOT NULL,
+  line_id {int} NOT NULL,
+  attempt {int} NOT NULL,
+  entry {int} NOT NULL,
+  may_end {int} NOT NULL,
+  UNIQUE (line_id, attempt)
+) {strict};
+
+-- Not history: the time and size that each file had when it was fetched.
+CREATE TABLE fetched_file (
+  source {text} NOT NULL,
+  name {text} NOT NULL,
+  state {text} NOT NULL,
+  PRIMARY KEY (source, name)
+) {strict};

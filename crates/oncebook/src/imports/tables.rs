@@ -102,3 +102,15 @@ pub(crate) static LINE_END: Table = Table {
     name: "line_end",
     columns: &[("id", Int), ("position", Int), ("line_id", Int), ("successor_id", Int)],
 };
+
+pub(crate) static LINE_CLAIM: Table = Table {
+    name: "line_claim",
+    columns: &[
+        ("id", Int),
+        ("position", Int),
+        ("line_id", Int),
+        ("attempt", Int),
+        ("entry", Int),
+        ("may_end", Int),
+    ],
+};

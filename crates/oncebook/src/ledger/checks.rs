@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 use oncebook_core::money::Currency;
 use oncebook_core::posting::{AccountState, Held, Limits};
-use oncebook_store::Transaction;
+use oncebook_store::{Transaction, values};
 
+use super::entries::Details;
 use super::states::{SELECT_STATE, read_state};
 use crate::Result;
-use crate::book::Violations;
+use crate::book::{Violations, from_json};
 
 struct Replayed {
     stored: AccountState,
@@ -22,7 +23,9 @@ struct Replayed {
 struct OpenEntry {
     position: i64,
     sums: Vec<(Currency, i128)>,
-    guarded_accounts: Vec<i64>,
+    guarded_accounts: Vec<(i64, i128)>,
+    /// Each entry so far that has taken an account further past a limit.
+    past_limits: Vec<(i64, oncebook_core::refusal::Refusal)>,
 }
 
 /// Returns the number of entries.
@@ -83,6 +86,15 @@ pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violation
         },
     )?;
     entry.close(&accounts, violations);
+    for (position, refusal) in entry.past_limits {
+        let details =
+            sql.one("SELECT details FROM entry WHERE position = ?1", &values![position], |row| {
+                Ok(from_json::<Details>(row.text(0)?).ok())
+            })?;
+        if !details.flatten().is_some_and(|details| details.is_fact) {
+            violations.add("limits", format_args!("after entry {position}, {refusal}"));
+        }
+    }
     if entries_with_postings != entries {
         violations.add(
             "postings",
@@ -126,7 +138,9 @@ impl OpenEntry {
             Some((_, sum)) => *sum += i128::from(amount_minor),
             None => self.sums.push((*currency, amount_minor.into())),
         }
-        self.guarded_accounts.extend((!account.limits.is_empty()).then_some(*id));
+        if !account.limits.is_empty() {
+            self.guarded_accounts.push((*id, account.sum - i128::from(amount_minor)));
+        }
     }
 
     fn close(&mut self, accounts: &HashMap<i64, Replayed>, violations: &mut Violations) {
@@ -140,9 +154,11 @@ impl OpenEntry {
                 ),
             );
         }
-        for Replayed { stored, sum, limits, .. } in
-            self.guarded_accounts.drain(..).map(|id| &accounts[&id])
-        {
+        // Of an account's several postings, the first has its balance before the entry.
+        self.guarded_accounts.sort_by_key(|(id, _)| *id);
+        self.guarded_accounts.dedup_by_key(|(id, _)| *id);
+        for (id, before) in self.guarded_accounts.drain(..) {
+            let Replayed { stored, sum, limits, .. } = &accounts[&id];
             let Some((_, limits)) =
                 limits[..limits.partition_point(|(set_at, _)| *set_at < position)].last()
             else {
@@ -153,8 +169,13 @@ impl OpenEntry {
                 held: Held::default(),
                 ..stored.clone()
             };
-            if let Err(refusal) = then.check_within(*limits) {
-                violations.add("limits", format_args!("after entry {position}, {refusal}"));
+            let direction = stored.name.account_type().on_normal_side(sum - before).signum();
+            let passed = Limits {
+                credit_limit: limits.credit_limit.filter(|_| direction < 0),
+                ceiling: limits.ceiling.filter(|_| direction > 0),
+            };
+            if let Err(refusal) = then.check_within(passed) {
+                self.past_limits.push((position, refusal));
             }
         }
     }

@@ -67,6 +67,12 @@ pub struct Details {
     /// The id of the hold that it captures.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<String>,
+    /// What alone can undo it, such as `payment`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bound_to: Option<Text>,
+    /// It records what has happened, so no limit or status of an account could stop it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_fact: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exchange: Option<ExchangeRate>,
     /// The request, if it had a template, splits, an exchange or expected versions.
@@ -220,7 +226,7 @@ impl Posting {
     }
 }
 
-const POSTINGS_OF_ENTRIES: &str = "FROM entry e JOIN posting p ON p.id BETWEEN e.position * 100000 AND e.position * 100000 + 99999";
+pub(super) const POSTINGS_OF_ENTRIES: &str = "FROM entry e JOIN posting p ON p.id BETWEEN e.position * 100000 AND e.position * 100000 + 99999";
 
 pub(super) fn find(
     sql: &mut Transaction<'_>,

@@ -6,6 +6,7 @@ mod accounts;
 mod admission;
 mod balances;
 mod batch;
+mod bound;
 mod checks;
 mod entries;
 mod export;
@@ -33,6 +34,7 @@ pub use self::accounts::{
 pub(crate) use self::balances::sums;
 pub use self::balances::{Account, GetAccount, ListAccounts};
 pub use self::batch::{Batch, MAX_BATCH_ENTRIES, PostEntry};
+pub(crate) use self::bound::{Origination, bound_sum, pledge, post_bound};
 pub(crate) use self::checks::check_ledger;
 pub(crate) use self::entries::entry_under_key;
 pub use self::entries::{Details, Entry, EntryDetail, GetEntry, Posting};
@@ -43,7 +45,7 @@ pub use self::holds::{
     CaptureHold, GetHold, HOLD_LIFECYCLE, Hold, HoldState, HoldTerms, ListHolds, PlaceHold,
     VoidHold,
 };
-pub(crate) use self::holds::{EXPIRE_HOLDS, check_holds, find as find_hold};
+pub(crate) use self::holds::{EXPIRE_HOLDS, check_holds};
 use self::index::Indexer;
 pub(crate) use self::index::check_index;
 pub use self::listing::{GetStatement, ListEntries, Statement, StatementLine};
@@ -59,7 +61,9 @@ pub use self::periods::{ClosePeriod, ListPeriods, Period};
 use self::posting::{Sender, Submission};
 pub use self::reports::{GetReport, Report, ReportKind, ReportRow, ReportTotal};
 pub use self::reversal::ReverseEntry;
+pub(crate) use self::reversal::is_reversed;
 pub(crate) use self::states::find_account;
+pub(crate) use self::tables::position_of_posting;
 use crate::book::{Answer, Engine, Queue};
 
 /// The threads that post waiting entries and keep the index close behind them.

@@ -277,7 +277,11 @@ impl Context<'_> {
             self.rules,
             sender,
             (request, slots),
-            Effect::Post,
+            if submission.details.as_ref().is_some_and(|details| details.is_fact) {
+                Effect::Record
+            } else {
+                Effect::Post
+            },
             backdated_to,
         )?;
         *opened += accounts_opened as u64;

@@ -42,6 +42,10 @@ pub(super) fn reversal_of(sql: &mut Transaction<'_>, position: i64) -> Result<Op
     position_under(sql, &scope(), &position.to_string())
 }
 
+pub(crate) fn is_reversed(sql: &mut Transaction<'_>, position: i64) -> Result<bool> {
+    Ok(reversal_of(sql, position)?.is_some())
+}
+
 impl Command for ReverseEntry {
     const OPERATION: &'static str = "entry.reverse";
     const NEEDS: Permission = Role::Operator.on_its_accounts();
@@ -56,6 +60,12 @@ impl Command for ReverseEntry {
         if let Some(position) = reversal_of(&mut commit.sql, original.position)? {
             return Err(Code::AlreadyReversed
                 .because(format!("the entry was reversed by {}", commit.settings.id_of(position)))
+                .into());
+        }
+        super::bound::check_unpledged(commit, &original.id)?;
+        if let Some(owner) = &original.details.bound_to {
+            return Err(Code::WrongState
+                .because(format!("the entry follows a {owner}, and is undone only through that"))
                 .into());
         }
         if original.details.reverses.is_some() {

@@ -120,3 +120,9 @@ CREATE TABLE index_block (
   data {bytes} NOT NULL,
   PRIMARY KEY (segment, last_key)
 ) {strict};
+
+-- Not history: the entries and holds that work in progress relies on, so that nobody else may end them.
+CREATE TABLE pledge (
+  position {key},
+  holder {text} NOT NULL
+) {strict};

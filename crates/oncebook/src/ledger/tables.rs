@@ -126,7 +126,7 @@ pub(super) fn first_posting_id(position: i64) -> i64 {
     position.saturating_mul(IDS_PER_ENTRY)
 }
 
-pub(super) fn position_of_posting(id: i64) -> i64 {
+pub(crate) fn position_of_posting(id: i64) -> i64 {
     id / IDS_PER_ENTRY
 }
 

@@ -10,6 +10,7 @@ use crate::book::{
 };
 use crate::datasets::check_datasets;
 use crate::ledger::{check_holds, check_index, check_ledger, check_periods};
+use crate::payments::check_payments;
 use crate::{Error, Result};
 
 /// Read the whole book and check it, without holding up writers.
@@ -75,6 +76,7 @@ fn verify(engine: &Engine, kept: Option<Head>) -> Result<Verification> {
     run("holds", &mut |sql, violations| check_holds(sql, &engine.settings, violations))?;
     run("index", &mut check_index)?;
     run("datasets", &mut check_datasets)?;
+    run("payments", &mut check_payments)?;
     run("periods", &mut check_periods)?;
     Ok(Verification { ok: violations.0.is_empty(), entries, head, violations: violations.0 })
 }

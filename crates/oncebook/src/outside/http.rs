@@ -35,6 +35,7 @@ pub(crate) enum Reach {
 pub(crate) struct HttpClient {
     agent: ureq::Agent,
     has_connected: Arc<AtomicBool>,
+    max_reply_bytes: u64,
 }
 
 /// Its cause never has the URL, which may be a secret.
@@ -71,7 +72,15 @@ impl HttpClient {
         let has_connected = Arc::<AtomicBool>::default();
         let connector = DefaultConnector::new().chain(NoteConnection(has_connected.clone()));
         let resolver = CheckedResolver { reach, known: Mutex::default() };
-        Self { agent: ureq::Agent::with_parts(config.build(), connector, resolver), has_connected }
+        Self {
+            agent: ureq::Agent::with_parts(config.build(), connector, resolver),
+            has_connected,
+            max_reply_bytes: MAX_REPLY_BYTES,
+        }
+    }
+
+    pub fn taking_up_to(self, max_reply_bytes: u64) -> Self {
+        Self { max_reply_bytes, ..self }
     }
 
     /// The reply's body is `None` if it was too long, or was cut off.
@@ -96,7 +105,8 @@ impl HttpClient {
                 false => Failure::NeverSent(cause),
             }
         })?;
-        Ok(response.map(|mut body| body.with_config().limit(MAX_REPLY_BYTES).read_to_vec().ok()))
+        Ok(response
+            .map(|mut body| body.with_config().limit(self.max_reply_bytes).read_to_vec().ok()))
     }
 }
 

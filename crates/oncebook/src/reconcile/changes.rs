@@ -26,8 +26,11 @@ use super::{BREAK_KIND, query};
 use crate::Result;
 use crate::book::{Actor, Authority, Commit, to_json};
 use crate::breaks::{self, NewBreak, Step};
-use crate::ledger::{post_own, reverse_own};
+use crate::imports::claim_lines;
+use crate::ledger::{position_of_posting, post_own, reverse_own};
 
+pub(super) const BOOKING: &str = "booking";
+pub(super) const CORRECTED: &str = "corrected";
 pub(super) const REVERSAL: &str = "reversal";
 /// What was posted for such a match stays.
 pub(super) const OUT_OF_SCOPE: &str = "out_of_scope";
@@ -240,9 +243,10 @@ impl Changes {
         }
         let id = self.of.id().map_or_else(|| commit.next_id(&RECONCILIATION), Ok)?;
         (run.new_matches, run.ended_matches) = (self.matches.len() as u64, self.ends.len() as u64);
-        self.claim_lines(commit, by.actor)?;
+        self.check_rivals(commit, by.actor)?;
         run.entries = self.reverse_adjustments(commit)? + self.post_adjustments(commit, id)?;
         self.count();
+        claim_lines(commit, &self.funding_lines(), true)?;
 
         let report = ReconcileReport { run: Some(run), ..self.report() };
         let position = match &self.decision {
@@ -282,7 +286,7 @@ impl Changes {
     }
 
     /// A line that matched in two ledger accounts would prove twice the money that there is.
-    fn claim_lines(&self, commit: &mut Commit<'_>, actor: &Actor) -> Result<()> {
+    fn check_rivals(&self, commit: &mut Commit<'_>, actor: &Actor) -> Result<()> {
         let lines = || {
             self.members.iter().map(|(member, _)| member.id).filter(|id| id.kind() == Kind::Line)
         };
@@ -311,6 +315,23 @@ impl Changes {
             }
         }
         Ok(())
+    }
+
+    /// Each line that a booking or a correction has posted, with the position of that entry.
+    fn funding_lines(&self) -> Vec<(i64, i64)> {
+        let mut claims = Vec::new();
+        for (_, members) in self
+            .each_match()
+            .filter(|(found, _)| [BOOKING, CORRECTED].contains(&found.rule.as_str()))
+        {
+            let ids = members.map(|(member, _)| member.id);
+            let entry =
+                ids.clone().last().map_or(0, |posting| position_of_posting(posting.number()));
+            claims.extend(
+                ids.filter(|id| id.kind() == Kind::Line).map(|line| (line.number(), entry)),
+            );
+        }
+        claims
     }
 
     /// Each adjustment of an ending match is reversed, and matched with its reversal.

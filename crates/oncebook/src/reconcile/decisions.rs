@@ -362,7 +362,7 @@ impl Command for CorrectBreaks {
         correcting.id = commit.settings.id_of(commit.position());
         if !is_of_balances {
             changes.add_match(
-                "corrected",
+                super::changes::CORRECTED,
                 &self.reason,
                 members(&records).chain([(posting, (Key::NONE, 0))]),
             );

@@ -9,12 +9,14 @@ use oncebook_core::reconciliation::{Booking, Direction};
 use oncebook_store::Transaction;
 use regex::Regex;
 
-use super::changes::{Changes, OUT_OF_SCOPE, REVERSAL, Reference};
+use super::changes::{BOOKING, Changes, OUT_OF_SCOPE, REVERSAL, Reference};
 use super::items::{ItemId, Kind, Pool, Record, Unmatched};
 use super::matches::{self, Member, StoredMatch, earlier_references, histories};
 use super::sides::{News, Reader, fits};
 use super::summary::{SIGNS_LOOK_REVERSED, nearest};
 use crate::Result;
+use crate::imports::claims_on;
+use crate::ledger::position_of_posting;
 
 const ITEM_ENDED: &str = "item_ended";
 
@@ -32,6 +34,7 @@ pub(super) fn pass(
 ) -> Result<()> {
     let mut field = gather(sql, changes, readers, news)?;
     field.cancel_reversals(changes);
+    field.match_claims(sql, changes)?;
     let Field { pools, rows } = &field;
     let Some(first_on) =
         (0..2).flat_map(|side| rows[side].iter().map(move |at| pools[side].items.on(*at))).min()
@@ -227,6 +230,45 @@ impl Field {
         )
     }
 
+    /// A line that has been posted matches that posting, whatever the rules would say.
+    fn match_claims(&mut self, sql: &mut Transaction<'_>, changes: &mut Changes) -> Result<()> {
+        let Some((ledger, _)) = changes.of.definition().ledger() else { return Ok(()) };
+        let (ours, theirs) = (ledger as usize, 1 - ledger as usize);
+        let (rows, pools) = (&self.rows, &self.pools);
+        let of_kind = |side: usize, kind| {
+            let ids = rows[side].iter().map(move |at| (*at, pools[side].facts[*at as usize].id));
+            ids.filter(move |(_, id)| id.kind() == kind).map(|(at, id)| (at, id.number()))
+        };
+        let claims = claims_on(sql, of_kind(theirs, Kind::Line).map(|(_, id)| id))?;
+        if claims.is_empty() {
+            return Ok(());
+        }
+        let postings: HashMap<i64, u32> =
+            of_kind(ours, Kind::Posting).map(|(at, id)| (position_of_posting(id), at)).collect();
+        let mut matched = HashSet::default();
+        for (line, id) in of_kind(theirs, Kind::Line) {
+            let Some(posting) = claims.get(&id).and_then(|entry| postings.get(entry)) else {
+                continue;
+            };
+            let mut pair = [(ours, *posting), (theirs, line)];
+            pair.sort_unstable();
+            let members = pair.map(|(side, at)| self.member(side, at));
+            let was_refused = changes
+                .histories
+                .get(&members[0].0.id)
+                .is_some_and(|history| !history.refused.is_empty());
+            if members[0].0.amount_minor == members[1].0.amount_minor
+                && !was_refused
+                && !matched.contains(&(ours, *posting))
+            {
+                changes.add_match("posted", "", members);
+                matched.extend(pair);
+            }
+        }
+        (0..2).for_each(|side| self.rows[side].retain(|at| !matched.contains(&(side, *at))));
+        Ok(())
+    }
+
     /// A reversal and its original cancel out, unless the other side has seen both move.
     fn cancel_reversals(&mut self, changes: &mut Changes) {
         for side in [0, 1] {
@@ -368,7 +410,7 @@ impl Field {
         let (pool, (member, reference)) =
             (&self.pools[open.side as usize], self.member(open.side as usize, open.at));
         let record = Record::new(open.side, pool.facts[open.at as usize], pool.items.get(open.at));
-        changes.add_match("booking", &booking.name, [(member, reference)]);
+        changes.add_match(BOOKING, &booking.name, [(member, reference)]);
         changes.adjust_last(
             booking.account.clone(),
             record.difference(),

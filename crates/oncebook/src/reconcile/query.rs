@@ -1,4 +1,4 @@
-//! A side that is a query on another database, or a dataset.
+//! A side that is a query on another database, a dataset, or a bank's payments.
 
 use foldhash::HashMap;
 use jiff::civil::Date;
@@ -16,6 +16,7 @@ use super::sides::{News, Reader};
 use super::tables::QUERY_ROW;
 use crate::book::Commit;
 use crate::datasets::View;
+use crate::payments::items_at;
 use crate::{Error, Result};
 
 const COLUMNS: [&str; 5] = ["date", "amount", "reference", "counterparty", "description"];
@@ -27,6 +28,9 @@ fn selection(
     sql: &mut Transaction<'_>,
     reader: &Reader<'_>,
 ) -> Result<Option<Result<Selection, String>>> {
+    if let Some((bank, stage)) = reader.feed.payments.as_ref().zip(reader.feed.stage) {
+        return Ok(Some(Ok(items_at(sql, bank, stage, reader.of.currency)?)));
+    }
     if let Some(name) = &reader.feed.dataset {
         let view = match Error::split(View::latest(sql, reader.settings, name))? {
             Ok(view) => view,
@@ -144,7 +148,7 @@ pub(super) fn identify(
         sql.all(&earlier, &values![reader.of.id(), reader.side == Side::Right], |row| {
             read_row(row).map(|(facts, item)| Record::new(reader.side, facts, item))
         })?;
-    if rows.is_empty() && !earlier.is_empty() {
+    if rows.is_empty() && !earlier.is_empty() && reader.feed.payments.is_none() {
         return Err(Code::SideUnreadable.because(format!("the {} side has given rows before, and now gives none; it must give all items so far", reader.side)).into());
     }
     let mut ids: HashMap<Item<'_>, Vec<ItemId>> = HashMap::default();

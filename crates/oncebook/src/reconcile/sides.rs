@@ -272,6 +272,9 @@ impl<'a> Reader<'a> {
         let names = account.iter().chain(accounts).map(|name| name.as_str()).chain(
             source.iter().chain(bank_account).chain(database).chain(dataset).map(String::as_str),
         );
+        if let Some((bank, stage)) = self.feed.payments.as_ref().zip(self.feed.stage) {
+            return format!("{stage} payments of {bank}");
+        }
         names.collect::<Vec<_>>().join(" ").trim_end().into()
     }
 }

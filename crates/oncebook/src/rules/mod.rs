@@ -47,7 +47,7 @@ pub struct Rules {
 pub struct GetRules {}
 
 /// Set the rules that are named, and leave the others. Turning a control off needs approval, and so
-/// does changing what a reconciliation covers or posts.
+/// does changing a bank, or what a reconciliation covers or posts.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct ChangeRules(pub Config);
@@ -191,6 +191,7 @@ pub(crate) fn first_uses(sql: &mut Transaction<'_>, config: &Config) -> Result<C
     let current =
         |name: &str| changes.iter().rev().find_map(|change| change.reconciliations.get(name));
     unseen.reconciliations.retain(|name, definition| !definition.needs_approval(current(name)));
+    unseen.banks.retain(|name, _| changes.iter().all(|change| !change.banks.contains_key(name)));
     unseen.approvals.retain(|_, is_on| *is_on);
     Ok(unseen)
 }
@@ -237,6 +238,10 @@ impl Command for ChangeRules {
         for (name, definition) in &self.0.reconciliations {
             let what = format!("changing what the reconciliation {} covers or posts", quoted(name));
             by.check_approved(definition.needs_approval(current.reconciliations.get(name)), &what)?;
+        }
+        for (name, bank) in &self.0.banks {
+            let is_changed = current.banks.get(name).is_some_and(|before| before != bank);
+            by.check_approved(is_changed, &format!("changing the bank {}", quoted(name)))?;
         }
         if let Some(control) = current.loosened_by(&self.0) {
             by.check_approved(true, &format!("turning off approvals.{control}"))?;

@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use oncebook_core::saga::{Call, Verdict};
+use oncebook_core::saga::{Call, Verdict, text_at};
 use oncebook_store::{Transaction, values};
 use serde_json::Value as Json;
 use ureq::http::Request;
 
 use super::run::Run;
+use crate::book::crew::each_on_a_thread;
 use crate::book::{Actor, Commit, Engine, Shift, clock, to_json};
 use crate::outside::{Failure, HttpClient, Reach};
 use crate::{Error, Result};
 
+/// For each service.
 const MAX_AT_ONCE: usize = 32;
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// Beyond its timeout, before a request that was never answered is asked about.
@@ -35,8 +37,27 @@ enum Purpose {
     Ask,
 }
 
-/// Returns how many turns were taken.
+/// Returns how many turns were taken. Each service has threads of its own, so a slow one holds up no other.
 pub(crate) fn run_sagas(engine: &Engine, shift: Shift<'_>) -> Result<u64> {
+    let services = || {
+        engine.read(|sql| {
+            let (due, now) =
+                ("SELECT DISTINCT service FROM saga_progress WHERE due_at <= ?1", clock::now(sql)?);
+            Ok(sql.all(due, &values![now], |row| Ok(row.text(0)?.to_owned()))?)
+        })
+    };
+    let mut turns = 0;
+    // A saga may have gone on to another service.
+    while let more @ 1.. =
+        each_on_a_thread(shift, services, |service| serve(engine, &service, shift))?
+    {
+        turns += more;
+    }
+    Ok(turns)
+}
+
+/// Until none of the service's sagas is due or on its way.
+fn serve(engine: &Engine, service: &str, shift: Shift<'_>) -> Result<u64> {
     std::thread::scope(|threads| {
         let (mut workers, mut turns) =
             (Vec::<std::thread::ScopedJoinHandle<'_, Result<u64>>>::new(), 0);
@@ -45,28 +66,34 @@ pub(crate) fn run_sagas(engine: &Engine, shift: Shift<'_>) -> Result<u64> {
                 turns += worker.join().expect("a saga does not panic")?;
             }
             let waiting = engine.read(|sql| {
-                clock::now(sql).and_then(|now| due(sql, now, MAX_AT_ONCE - workers.len()))
+                clock::now(sql).and_then(|now| due(sql, service, now, MAX_AT_ONCE - workers.len()))
             })?;
-            if shift.is_once() && waiting.is_empty() && workers.is_empty() {
+            if waiting.is_empty() && workers.is_empty() {
                 break;
             }
-            workers
-                .extend(waiting.iter().map(|_| threads.spawn(move || take_turns(engine, shift))));
+            workers.extend(
+                waiting.iter().map(|_| threads.spawn(move || take_turns(engine, service, shift))),
+            );
             shift.rest(LOOK_EVERY);
         }
         Ok(turns)
     })
 }
 
-fn due(sql: &mut Transaction<'_>, now: jiff::Timestamp, limit: usize) -> Result<Vec<i64>> {
-    let due = "SELECT saga FROM saga_progress WHERE due_at <= ?1 ORDER BY due_at LIMIT ?2";
-    Ok(sql.all(due, &values![now, limit as i64], |row| row.get(0))?)
+fn due(
+    sql: &mut Transaction<'_>,
+    service: &str,
+    now: jiff::Timestamp,
+    limit: usize,
+) -> Result<Vec<i64>> {
+    let due = "SELECT saga FROM saga_progress WHERE service = ?1 AND due_at <= ?2 ORDER BY due_at LIMIT ?3";
+    Ok(sql.all(due, &values![service, now, limit as i64], |row| row.get(0))?)
 }
 
-fn take_turns(engine: &Engine, shift: Shift<'_>) -> Result<u64> {
+fn take_turns(engine: &Engine, service: &str, shift: Shift<'_>) -> Result<u64> {
     let mut turns = 0;
     while !shift.is_over() {
-        let Some(errand) = engine.write(claim)? else { break };
+        let Some(errand) = engine.write(|commit| claim(commit, service))? else { break };
         if let Some(errand) = errand {
             let verdict = errand.make(engine);
             engine.write(|commit| errand.record(commit, verdict))?;
@@ -77,15 +104,15 @@ fn take_turns(engine: &Engine, shift: Shift<'_>) -> Result<u64> {
 }
 
 /// Takes the saga that is due first as far as the ledger can. `None` if none is due.
-fn claim(commit: &mut Commit<'_>) -> Result<Option<Option<Errand>>> {
-    let position = due(&mut commit.sql, commit.now, 1)?.pop();
+fn claim(commit: &mut Commit<'_>, service: &str) -> Result<Option<Option<Errand>>> {
+    let position = due(&mut commit.sql, service, commit.now, 1)?.pop();
     let Some(mut run) =
         position.map(|position| Run::load(&mut commit.sql, position)).transpose()?.flatten()
     else {
         return Ok(None);
     };
     run.go_on(commit)?;
-    let errand = match run.call().cloned().filter(|_| run.due_at == Some(commit.now)) {
+    let errand = match run.call().filter(|call| call.service == service).cloned() {
         Some(call) => Errand::begin(commit, &mut run, call)?,
         None => None,
     };
@@ -168,12 +195,7 @@ impl Errand {
                 return Verdict::Unknown(format!("{} has not answered: {cause}", call.service));
             }
         };
-        let body = match body.as_deref() {
-            Some([]) => Json::Null,
-            body => {
-                body.and_then(|body| serde_json::from_slice(body).ok()).unwrap_or("no JSON".into())
-            }
-        };
+        let body = body.and_then(|body| serde_json::from_slice(&body).ok()).unwrap_or(Json::Null);
         match purpose {
             Purpose::Ask => call.read_status(status, body),
             _ => call.read_reply(status, body, *purpose == Purpose::SendAgain),
@@ -189,11 +211,12 @@ impl Errand {
         let book = &Actor::oncebook();
         run.progress.in_flight_until = None;
         let goes_on = match verdict {
-            Verdict::Done(reply) => {
-                let step = run.step().filter(|_| !run.is_undoing());
-                let results = step.map(|step| run.definition.used_of(&step.name, &reply));
-                run.succeed(commit, book, results.unwrap_or_default(), None).map(|()| true)?
-            }
+            Verdict::Done(reply) => match run.results_of(|field| text_at(&reply, field)) {
+                Ok(results) => run.succeed(commit, book, results, None).map(|()| true)?,
+                Err(field) => run
+                    .wait(commit, &format!("it is done, and the reply lacks the field {field}"))
+                    .map(|()| false)?,
+            },
             Verdict::Failed(cause) => run.fail(commit, book, &cause)?,
             Verdict::NotTaken(cause) if self.purpose == Purpose::Send => {
                 run.take_back(commit, book, &cause)?;

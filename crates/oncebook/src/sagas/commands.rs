@@ -214,10 +214,11 @@ impl Command for ResolveSaga {
         run.progress.turn += 1;
         let goes_on = match self.outcome {
             StepOutcome::Done => {
-                let results = self
-                    .fields
-                    .iter()
-                    .map(|(name, value)| (format!("{}.{name}", self.step), value.clone()));
+                let results =
+                    (run.results_of(|field| self.fields.get(field).cloned())).map_err(|field| {
+                        Code::Invalid
+                            .because(format!("a later step uses the field {field}; give it"))
+                    })?;
                 run.succeed(commit, by.actor, results, Some(&self.reason)).map(|()| true)?
             }
             StepOutcome::Failed => run.fail(commit, by.actor, &self.reason)?,

@@ -7,12 +7,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::run::Run;
+use crate::Result;
 use crate::book::keys::Scope;
 use crate::book::{Actor, Authority, Command, Commit, not_found};
 use crate::ledger::{
-    CaptureHold, HoldState, PlaceHold, ReverseEntry, VoidHold, find_hold, post_each,
+    CaptureHold, PlaceHold, ReverseEntry, VoidHold, find_account, pledge, post_each,
 };
-use crate::{Error, Result};
 
 type Results = Option<(String, String)>;
 
@@ -34,6 +34,7 @@ pub(super) fn carry_out(commit: &mut Commit<'_>, run: &Run, step: &Step) -> Resu
         }
         Action::Capture(of) => {
             let capture = CaptureHold { id: id_from(run, of)?, ..CaptureHold::default() };
+            pledge(commit, &capture.id, None)?;
             capture.apply(commit, by)?.entries.pop().unwrap_or_default()
         }
         Action::Call(call) => {
@@ -44,18 +45,22 @@ pub(super) fn carry_out(commit: &mut Commit<'_>, run: &Run, step: &Step) -> Resu
                 .map(|()| None)?);
         }
     };
+    pledge(commit, &id, Some(&format!("the saga {}", commit.settings.id_of(run.position))))?;
     Ok(Some((format!("{}.id", step.name), id)))
 }
 
-/// What somebody else has undone already stays so.
+/// Frees what a saga that has ended relied on.
+pub(super) fn let_go(commit: &mut Commit<'_>, run: &Run) -> Result<()> {
+    let own = run.definition.steps.iter().filter(|step| step.call.is_none());
+    own.filter_map(|step| id_from(run, &step.name).ok())
+        .try_for_each(|id| pledge(commit, &id, None))
+}
+
 pub(super) fn undo(commit: &mut Commit<'_>, run: &Run, step: &Step) -> Result<Results> {
-    let (book, id) = (Actor::oncebook(), id_from(run, &step.name)?);
+    let (book, id) = (&Actor::oncebook(), id_from(run, &step.name)?);
+    pledge(commit, &id, None)?;
     if step.hold.is_some() {
-        let state = find_hold(&mut commit.sql, commit.settings, &book, &id)?.state;
-        if !matches!(state, HoldState::Voided | HoldState::Expired) {
-            VoidHold { id }.apply(commit, Authority::of(&book))?;
-        }
-        return Ok(None);
+        return VoidHold { id }.apply(commit, Authority::of(book)).map(|_| None);
     }
     let reason = format!(
         "{} {}: {}",
@@ -63,10 +68,9 @@ pub(super) fn undo(commit: &mut Commit<'_>, run: &Run, step: &Step) -> Result<Re
         run.reference,
         run.progress.reason.as_deref().unwrap_or_default()
     );
-    match (ReverseEntry { id, reason, effective_on: None }).apply(commit, Authority::of(&book)) {
-        Err(Error::Refused(refusal)) if refusal.code == Code::AlreadyReversed => Ok(None),
-        reversal => Ok(Some((format!("{}.reversal", step.name), reversal?.id))),
-    }
+    let reversal =
+        ReverseEntry { id, reason, effective_on: None }.apply(commit, Authority::of(book))?;
+    Ok(Some((format!("{}.reversal", step.name), reversal.id)))
 }
 
 /// Tries the steps and keeps nothing, so that one which could never work is not found only after
@@ -82,7 +86,21 @@ pub(super) fn rehearse(commit: &mut Commit<'_>, run: &Run) -> Result<()> {
                     |name: &str| ["reference", "description", "metadata"].contains(&name);
                 entry.retain(|name, value| !is_prose(name) || values.fill_json(value).is_ok());
             }
-            match commit.attempt(|commit| carry_out(commit, &run, &step))? {
+            let trial = |commit: &mut Commit<'_>| {
+                let postings = step
+                    .post
+                    .iter()
+                    .chain(&step.hold)
+                    .filter_map(|entry| entry["postings"].as_array())
+                    .flatten();
+                for account in
+                    postings.filter_map(|posting| values.fill_json(&posting["account"]).ok())
+                {
+                    find_account(&mut commit.sql, &run.starter, &read(account)?)?;
+                }
+                carry_out(commit, &run, &step)
+            };
+            match commit.attempt(trial)? {
                 Ok(results) => run.progress.results.extend(results),
                 Err(Refusal { code: Code::NotFound, .. }) => {}
                 Err(Refusal {

@@ -84,12 +84,20 @@ impl Run {
     }
 
     pub fn save(&self, commit: &mut Commit<'_>) -> Result<()> {
-        let save = "INSERT INTO saga_progress VALUES (?1, ?2, ?3) ON CONFLICT (saga)
-            DO UPDATE SET progress = excluded.progress, due_at = excluded.due_at";
+        let save = "INSERT INTO saga_progress VALUES (?1, ?2, ?3, ?4) ON CONFLICT (saga)
+            DO UPDATE SET progress = excluded.progress, due_at = excluded.due_at, service = excluded.service";
         let progress = to_json(&self.progress);
         Ok(commit
             .sql
-            .execute(save, &values![self.position, progress.as_str(), self.due_at])
+            .execute(
+                save,
+                &values![
+                    self.position,
+                    progress.as_str(),
+                    self.due_at,
+                    self.call().map_or("", |call| &call.service)
+                ],
+            )
             .map(drop)?)
     }
 
@@ -144,6 +152,7 @@ impl Run {
             }
             let Some(step) = self.step().cloned() else {
                 self.due_at = None;
+                ledger_steps::let_go(commit, self)?;
                 return self.advance(
                     commit,
                     book,
@@ -166,6 +175,15 @@ impl Run {
             }
         }
         Ok(())
+    }
+
+    /// What later steps need of the present call's reply, or a field that it lacks.
+    pub fn results_of(
+        &self,
+        find: impl Fn(&str) -> Option<String>,
+    ) -> Result<Vec<(String, String)>, String> {
+        let step = self.step().filter(|step| step.call.is_some() && !self.is_undoing());
+        step.map_or(Ok(Vec::new()), |step| self.definition.used_of(&step.name, find))
     }
 
     pub fn succeed(

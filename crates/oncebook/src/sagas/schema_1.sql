@@ -9,10 +9,12 @@ CREATE TABLE saga (
   UNIQUE (name, reference)
 ) {strict};
 
--- Not history: where each saga stands, in JSON, and when it is next worked on.
+-- Not history: where each saga stands, in JSON, and when it is next worked on and with which service.
 CREATE TABLE saga_progress (
   saga {key},
   progress {text} NOT NULL,
-  due_at {instant}
+  due_at {instant},
+  service {text} NOT NULL
 ) {strict};
 CREATE INDEX saga_progress_by_time ON saga_progress (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX saga_progress_by_service ON saga_progress (service, due_at) WHERE due_at IS NOT NULL;

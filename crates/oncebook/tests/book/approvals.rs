@@ -219,10 +219,17 @@ on_both_stores!(
 
 #[test]
 fn the_manuals_diagrams_are_the_tables() {
-    let manual =
-        ["ledger.md", "holds.md", "approvals.md", "correcting.md", "datasets.md", "sagas.md"]
-            .map(|page| std::fs::read_to_string(format!("../../docs/{page}")).unwrap())
-            .concat();
+    let manual = [
+        "ledger.md",
+        "holds.md",
+        "approvals.md",
+        "correcting.md",
+        "datasets.md",
+        "sagas.md",
+        "payments.md",
+    ]
+    .map(|page| std::fs::read_to_string(format!("../../docs/{page}")).unwrap())
+    .concat();
     for diagram in [
         ACCOUNT_LIFECYCLE.diagram(),
         HOLD_LIFECYCLE.diagram(),
@@ -230,6 +237,7 @@ fn the_manuals_diagrams_are_the_tables() {
         IMPORT_LIFECYCLE.diagram(),
         EDITION_LIFECYCLE.diagram(),
         SAGA_LIFECYCLE.diagram(),
+        RUN_LIFECYCLE.diagram(),
     ] {
         assert!(
             manual.contains(&format!("```mermaid\n{diagram}\n```")),

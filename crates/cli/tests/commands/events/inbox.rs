@@ -188,7 +188,18 @@ on_both_stores!(
             (state(&behind.1), open_breaks(place), place.count("open_message")),
             (json!("applied"), vec![], 0)
         );
-        assert_eq!(client.balance("liabilities:wallet"), "0.00");
+        let (tenth, ninth) = (version("j", 10, top_up("1")), version("i", 9, top_up("100")));
+        json(place, &format!("inbox discard {} --reason r", ninth.1));
+        assert_eq!(
+            (version("h", 8, top_up("1")).0, state(&tenth.1)),
+            ("applied".into(), json!("applied"))
+        );
+        let forged =
+            message("z", "unreadable", json!({"refusal": {"code": "invalid", "detail": "a\0b"}}));
+        assert_eq!(
+            (send(&client, &forged).0, client.balance("liabilities:wallet")),
+            ("parked".into(), json!("2.00"))
+        );
         assert_sound(place);
     }
 );

@@ -16,7 +16,7 @@ fn on_either_store(test: impl Fn(&Place, &mut Broker, Variables<'_>) + Sync) {
 }
 
 fn published(broker: &Broker) -> Vec<String> {
-    broker.messages("BOOKS").into_iter().map(|message| message.id).collect()
+    broker.messages("BOOKS").into_iter().map(|message| message.id.replace("books:", "")).collect()
 }
 
 #[test]
@@ -129,5 +129,41 @@ fn a_consumed_message_has_one_effect_wherever_the_consumer_dies() {
         broker.restart();
         broker.publish("orders.paid", [order(30, "1")]);
         until("it is consumed after the broker's restart", || balance(place, "income") == "31.00");
+    });
+}
+
+#[test]
+#[ignore = "needs NATS and PostgreSQL: run scripts/test"]
+fn relays_and_an_inbox_can_share_a_stream() {
+    on_either_store(|place, broker, variables| {
+        broker.add_stream("BOOKS", A_WHILE, -1);
+        for name in ["billing", "audit"] {
+            json(
+                place,
+                &format!(
+                    "nats add {name} --server main --subject books.{name} --types entry.posted"
+                ),
+            );
+        }
+        broker.publish(
+            "books.refund",
+            [
+                message("m", "entry.requested", sale("5")).to_string(),
+                "twice".into(),
+                "twice".into(),
+            ],
+        );
+        post_sales(place, 0..3);
+        for subject in ["subject = 'books.audit.>'", ""] {
+            place.write(
+                "oncebook.toml",
+                format!("[inboxes.in]\nnats = 'main'\nstream = 'BOOKS'\n{subject}"),
+            );
+            (0..2).for_each(|_| drop(work(place, variables)));
+        }
+        assert_eq!(
+            (published(broker).len(), balance(place, "income"), open_breaks(place).len()),
+            (3 + 2 * 4, json!("8.00"), 2)
+        );
     });
 }

@@ -148,6 +148,18 @@ on_both_stores!(
         stage.trouble(&[("/pay", Trouble::LosesReply), ("/tell", Trouble::Refuses)]);
         let id = stage.start("late");
         assert_eq!(stage.work(&id, &[]), "unknown");
+        let (results, admin) =
+            (json(place, &format!("saga show {id}"))["results"].take(), &stage.admin);
+        for undo in [
+            format!("hold void {}", results["reserve.id"]),
+            format!("entry reverse {} --reason r", results["fee.id"]),
+        ] {
+            let refusal = command(place, &undo).env("ONCEBOOK_TOKEN", admin).output().unwrap();
+            assert!(
+                String::from_utf8_lossy(&refusal.stderr).contains("relies on it"),
+                "{refusal:?}"
+            );
+        }
         json(place, "account freeze assets:bank");
         assert_eq!(
             (stage.work(&id, &[5]), open_breaks(place)),

@@ -48,11 +48,13 @@ impl Publisher {
         let taken = self.nats.run(async {
             let (mut acknowledgements, mut before) = (Vec::new(), None);
             for event in events.iter().take(self.window) {
+                // Two relays may share a stream, which knows a repeat by its id alone.
+                let id = format!("{}:{}", self.subject, event.id);
                 let mut message = (PublishMessage::build().payload(to_json(event).into()))
                     .header("Content-Type", "application/cloudevents+json")
-                    .message_id(&event.id);
+                    .message_id(&id);
                 // Should the one before it be lost or refused, the stream refuses this one too.
-                if let Some(before) = before.replace(&event.id) {
+                if let Some(before) = before.replace(id) {
                     message = message.expected_last_message_id(before);
                 }
                 match self

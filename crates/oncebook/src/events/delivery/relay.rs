@@ -11,9 +11,9 @@ use serde_json::json;
 use super::jetstream::Publisher;
 use super::{Setback, SubscriberState, Subscription, Target, ids_after};
 use crate::Result;
+use crate::book::crew::each_on_a_thread;
 use crate::book::lease::{LEASE, Lease};
 use crate::book::{Actor, Commit, Engine, Shift, clock, head_position, random};
-use crate::events::crew::each_on_a_thread;
 use crate::events::{CloudEvent, feed};
 use crate::outside::{HttpClient, crash_point};
 

@@ -223,7 +223,7 @@ pub(super) fn decide(commit: &mut Commit<'_>, stored: &Stored, skips_gap: bool) 
         if version > reached + 1 && !skips_gap {
             return Ok(not_now(
                 Waiting,
-                format!("version {} of {} has not been applied", reached + 1, quoted(subject)),
+                format!("an earlier version of {} has not been applied", quoted(subject)),
             ));
         }
     }
@@ -291,14 +291,25 @@ pub(super) fn release(commit: &mut Commit<'_>, stepped: &[Stored]) -> Result<Vec
 
 /// Moves their subjects on, and gives the positions of the messages whose turn may have come.
 fn next_after(commit: &mut Commit<'_>, stepped: &[Stored]) -> Result<Vec<i64>> {
-    let settled = || stepped.iter().filter(|stored| !matches!(stored.fate.state, Waiting | Parked));
     let (mut next, mut by_source) = (Vec::new(), BTreeMap::<&str, Vec<Value<'_>>>::new());
-    for Stored { message, fate, .. } in settled() {
+    for Stored { message, fate, .. } in stepped.iter().filter(|stored| stored.fate.state != Waiting)
+    {
         by_source.entry(&message.source).or_default().push(message.id.as_str().into());
         let Some((subject, version)) = message.place() else { continue };
-        let mut reached = version_reached(commit, &message.source, subject)?;
-        if fate.state == Applied || fate.state == Discarded && version == reached + 1 {
-            reached = version;
+        let mut reached = if fate.state == Applied {
+            version
+        } else {
+            version_reached(commit, &message.source, subject)?
+        };
+        let is_given_up = "SELECT 1 FROM message m WHERE source = ?1 AND subject = ?2 AND version = ?3
+            AND EXISTS (SELECT 1 FROM message_step WHERE message = m.position AND state = 'discarded')
+            AND NOT EXISTS (SELECT 1 FROM open_message WHERE source = ?1 AND subject = ?2 AND state IN ('parked', 'waiting') AND version = ?3) LIMIT 1";
+        while commit
+            .sql
+            .number(is_given_up, &values![message.source.as_str(), subject, reached + 1])?
+            .is_some()
+        {
+            reached += 1;
         }
         let terms = values![message.source.as_str(), subject, reached];
         let reach = "INSERT INTO subject_version VALUES (?1, ?2, ?3) ON CONFLICT (source, subject) DO UPDATE SET version = ?3";

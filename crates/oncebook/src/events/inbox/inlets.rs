@@ -10,9 +10,9 @@ use oncebook_core::refusal::Refusal;
 use super::jetstream::Consumer;
 use super::outbox_table::OutboxTable;
 use super::{Message, Receipt, receive};
+use crate::book::crew::each_on_a_thread;
 use crate::book::{Actor, Engine, Identity, Role, Shift, to_json};
 use crate::breaks::Alarm;
-use crate::events::crew::each_on_a_thread;
 use crate::outside::crash_point;
 use crate::rules::Rules;
 use crate::{Error, Result};
@@ -64,10 +64,6 @@ pub(crate) fn drain_inlets(engine: &Engine, shift: Shift<'_>) -> Result<u64> {
     })
 }
 
-pub(super) fn unreachable(cause: impl ToString) -> Error {
-    oncebook_store::Error::Outside(cause.to_string()).into()
-}
-
 impl Door<'_> {
     fn drain(&self, inlet: &Inlet, is_wanted: impl Fn() -> bool) -> Result<u64> {
         let alarm = Alarm { kind: "inbox", origin: self.name, subject: self.name };
@@ -90,7 +86,7 @@ impl Door<'_> {
                     let problem =
                         format!("the inbox {} cannot fetch its messages: {error}", self.name);
                     if self.shift.is_once() {
-                        return Err(unreachable(problem));
+                        return Err(Error::outside(problem));
                     }
                     tracing::warn!(problem, "background work failed");
                     (source, may_be_alarmed) = (None, true);
@@ -111,8 +107,9 @@ impl Door<'_> {
             (None, Some(database)) => {
                 source.insert(Source::Table(OutboxTable::open(self, database, inlet.table())?))
             }
-            (None, None) => source
-                .insert(Source::Stream(Consumer::open(self, inlet).map_err(unreachable)?.into())),
+            (None, None) => source.insert(Source::Stream(
+                Consumer::open(self, inlet).map_err(Error::outside)?.into(),
+            )),
         };
         match source {
             Source::Stream(consumer) => consumer.fetch(self),

@@ -5,12 +5,14 @@ use std::time::Duration;
 use async_nats::jetstream::Message as NatsMessage;
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use oncebook_core::inlet::Inlet;
+use oncebook_core::spelling::{Spelling, hex};
 use tokio_stream::StreamExt;
 
 use super::Message;
-use super::inlets::{Door, Fetched, MAX_PER_COMMIT, unreachable};
-use crate::Result;
+use super::inlets::{Door, Fetched, MAX_PER_COMMIT};
+use crate::events::feed::SOURCE_PREFIX;
 use crate::outside::Nats;
+use crate::{Error, Result};
 
 /// After this, the broker gives what a dead process had fetched to another.
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10);
@@ -25,9 +27,16 @@ impl Consumer {
     pub fn open(door: &Door<'_>, inlet: &Inlet) -> Result<Self, String> {
         let settings = &door.engine.settings;
         let nats = Nats::connect(settings, inlet.nats.as_deref().unwrap_or_default())?;
+        let filter =
+            Spelling::new("filter 1").text(inlet.subject.as_deref().unwrap_or_default()).finish();
         let config = pull::Config {
-            // A restored book has another epoch, and so reads again what it has forgotten.
-            durable_name: Some(format!("oncebook-{}-{}", settings.epoch, door.name)),
+            // A restored book, or one with another filter, reads the stream again.
+            durable_name: Some(format!(
+                "oncebook-{}-{}-{}",
+                settings.epoch,
+                door.name,
+                hex(&filter[..4])
+            )),
             filter_subject: inlet.subject.clone().unwrap_or_default(),
             ack_wait: ACKNOWLEDGE_WITHIN,
             ..pull::Config::default()
@@ -59,16 +68,20 @@ impl Consumer {
                 }
             }
         });
-        let messages = messages.map_err(unreachable)?;
+        let messages = messages.map_err(Error::outside)?;
         let Some((last, others)) = messages.split_last() else { return Ok(0) };
-        door.take(messages.iter().map(read).collect())?;
+        // A book's events ask for nothing, and parking one would make more of them.
+        let is_an_event = |fetched: &Fetched| {
+            fetched.as_ref().is_ok_and(|message| message.source.starts_with(SOURCE_PREFIX))
+        };
+        door.take(messages.iter().map(read).filter(|fetched| !is_an_event(fetched)).collect())?;
         let acknowledged = nats.run(async {
             for message in others {
                 message.ack().await?;
             }
             last.double_ack().await
         });
-        acknowledged.map(|()| messages.len()).map_err(unreachable)
+        acknowledged.map(|()| messages.len()).map_err(Error::outside)
     }
 }
 
@@ -76,5 +89,12 @@ fn read(message: &NatsMessage) -> Fetched {
     let headers = message.headers.iter().flat_map(|headers| headers.iter());
     let headers =
         headers.filter_map(|(name, values)| Some((name.as_ref(), values.first()?.as_str())));
-    Message::read(headers, &message.payload).map_err(|refusal| (message.payload.to_vec(), refusal))
+    Message::read(headers.clone(), &message.payload).map_err(|refusal| {
+        let mut lines: Vec<String> =
+            headers.map(|(name, value)| format!("{name}: {value}\n")).collect();
+        lines.sort_unstable();
+        let number = message.info().map_or(0, |info| info.stream_sequence);
+        let head = format!("{} #{number}\n{}\n", message.subject, lines.concat());
+        ([head.as_bytes(), &message.payload].concat(), refusal)
+    })
 }

@@ -139,7 +139,9 @@ impl Message {
             "capture.requested" => follow_up(data, FollowUp::Capture)?,
             "void.requested" => follow_up(data, FollowUp::Void)?,
             UNREADABLE => {
-                return Err(object(object::<Json>(data)?["refusal"].to_string().as_bytes())?);
+                let Refusal { code, detail } =
+                    object(object::<Json>(data)?["refusal"].to_string().as_bytes())?;
+                return Err(Refusal { code, ..invalid(detail) });
             }
             other => {
                 return Err(invalid(format!(

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use oncebook_store::{Access, Connection, Location, Row, Value, values};
 
-use super::inlets::{Door, Fetched, MAX_PER_COMMIT, unreachable};
+use super::inlets::{Door, Fetched, MAX_PER_COMMIT};
 use super::message::invalid;
 use super::records::Stored;
 use super::{Message, Receipt};
-use crate::Result;
+use crate::{Error, Result};
 
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 
@@ -18,16 +18,19 @@ pub(super) struct OutboxTable {
     connection: Connection,
     table: String,
     /// The last time that a message of the book moved on from its first state, as the table knows it.
-    followed_to: Option<i64>,
+    followed_to: i64,
 }
 
 impl OutboxTable {
     pub fn open(door: &Door<'_>, database: &str, table: &str) -> Result<Self> {
-        let address = door.engine.settings.environment.get("SQL", database).map_err(unreachable)?;
+        let address =
+            door.engine.settings.environment.get("SQL", database).map_err(Error::outside)?;
         let connection = Connection::open(&Location::parse(&address, "public")?).map_err(
             |error| match error {
-                oncebook_store::Error::NoBook(path) | oncebook_store::Error::NotABook(path) => {
-                    unreachable(format!("{path} is no SQLite database"))
+                oncebook_store::Error::NoBook(_) | oncebook_store::Error::NotABook(_) => {
+                    Error::outside(format!(
+                        "the address of {database} is neither a SQLite file nor a postgres:// URL"
+                    ))
                 }
                 other => other.into(),
             },
@@ -35,7 +38,7 @@ impl OutboxTable {
         Ok(Self {
             connection,
             table: format!("\"{}\"", table.replace('.', "\".\"")),
-            followed_to: None,
+            followed_to: 0,
         })
     }
 
@@ -65,19 +68,32 @@ impl OutboxTable {
 
     /// Brings the rows that waited or were parked up to date.
     fn follow(&mut self, door: &Door<'_>) -> Result<()> {
-        let moved = "SELECT max(position) FROM message_step WHERE position > message";
-        let moved_at = door.engine.read(|sql| Ok(sql.number(moved, &[])?))?;
-        if moved_at == self.followed_to {
-            return Ok(());
-        }
+        let moved = "SELECT s.position, m.source, m.message_id FROM message_step s JOIN message m ON m.position = s.message
+            WHERE s.position > s.message AND s.position > ?1 ORDER BY s.position";
+        let moved: Vec<(i64, bool, String)> = door.engine.read(|sql| {
+            Ok(sql.all(moved, &values![self.followed_to], |row| {
+                Ok((row.get(0)?, row.text(1)? == door.name, row.text(2)?.into()))
+            })?)
+        })?;
+        let Some((moved_at, ..)) = moved.last() else { return Ok(()) };
         let open = format!(
             "SELECT CAST(id AS bigint), CAST(state AS text), CAST(receipt AS text) FROM {} WHERE state IN ('waiting', 'parked')",
             self.table
         );
-        let open: Vec<(i64, String, String)> =
-            self.connection.begin(Access::Read)?.all(&open, &[], |row| {
-                Ok((row.get(0)?, row.text(1)?.into(), row.text(2)?.into()))
-            })?;
+        let read = |row: Row<'_>| {
+            Ok((row.get::<i64>(0)?, row.text(1)?.to_owned(), row.text(2)?.to_owned()))
+        };
+        let mut sql = self.connection.begin(Access::Read)?;
+        // A message that stands in for an unreadable row does not have that row's id.
+        let open = match &moved[..] {
+            [(_, true, id)] => sql.all(
+                &format!("{open} AND CAST(message_id AS text) = CAST(?1 AS text)"),
+                &values![id.as_str()],
+                read,
+            )?,
+            _ => sql.all(&open, &[], read)?,
+        };
+        drop(sql);
         let (settings, mut changed) = (&door.engine.settings, Vec::new());
         door.engine.read(|sql| {
             for (id, state, receipt) in &open {
@@ -88,7 +104,7 @@ impl OutboxTable {
             }
             Ok(())
         })?;
-        self.mark(changed).map(|()| self.followed_to = moved_at)
+        self.mark(changed).map(|()| self.followed_to = *moved_at)
     }
 
     /// Only rows that are still in the state that was read, so that a slow process undoes nothing.

@@ -24,6 +24,7 @@ use crate::error::damaged;
 use crate::ledger::Posting;
 use crate::ledger::admission::decide;
 use crate::ledger::batch::post_one;
+use crate::ledger::bound::check_unpledged;
 use crate::ledger::entries::Details;
 use crate::ledger::posting::{Sender, Submission};
 use crate::ledger::states::Accounts;
@@ -325,6 +326,7 @@ fn release(
     transition: &str,
     change: Change,
 ) -> Result<()> {
+    check_unpledged(commit, &hold.id)?;
     let position = commit.settings.position_of(&hold.id);
     Subject(&HOLD_LIFECYCLE, position).advance(commit, actor, transition, &change)?;
     if change.remaining.is_empty() {

@@ -132,12 +132,7 @@ impl Hold {
     }
 }
 
-pub(crate) fn find(
-    sql: &mut Transaction<'_>,
-    settings: &Settings,
-    actor: &Actor,
-    id: &str,
-) -> Result<Hold> {
+fn find(sql: &mut Transaction<'_>, settings: &Settings, actor: &Actor, id: &str) -> Result<Hold> {
     let found =
         load(sql, settings, settings.position_of(id))?.filter(|hold| hold.is_visible_to(actor));
     Ok(found.ok_or_else(|| not_found("hold", id))?)

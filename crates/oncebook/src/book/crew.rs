@@ -1,16 +1,16 @@
-//! A thread for each subscriber and each inlet.
+//! A thread for each of the other systems that work waits for.
 
 use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
+use super::Shift;
 use crate::Result;
-use crate::book::Shift;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// Gives each of `wanted` a thread of its own, so that a slow one holds up no other, and adds up
 /// what they did. One that has ended is started again if it is still wanted.
-pub(super) fn each_on_a_thread<K: Clone + PartialEq + Send>(
+pub(crate) fn each_on_a_thread<K: Clone + PartialEq + Send>(
     shift: Shift<'_>,
     wanted: impl Fn() -> Result<Vec<K>>,
     work: impl Fn(K) -> Result<u64> + Sync,

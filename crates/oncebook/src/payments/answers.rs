@@ -1,0 +1,130 @@
+//! Applies what a bank's source has received. Doing it twice, or in two processes, has one effect.
+
+use oncebook_core::payment::Bank;
+use oncebook_core::statement::Format;
+use oncebook_store::{Transaction, values};
+
+use super::lines::{apply_lines, retry_open_lines};
+use super::statuses::{apply_report, apply_return};
+use crate::Result;
+use crate::book::{Commit, Engine, head_position};
+use crate::breaks::Alarm;
+use crate::imports::{
+    BankAccounts, BankFeed, claims_undermined, files_after, read_again, statements_of,
+};
+use crate::ledger::find_account;
+use crate::rules::Rules;
+
+const LINES_PER_COMMIT: usize = 10_000;
+
+/// The bank whose answers are being applied.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Answering<'a> {
+    pub name: &'a str,
+    pub bank: &'a Bank,
+}
+
+impl Answering<'_> {
+    pub fn alarm<'a>(&'a self, subject: &'a str) -> Alarm<'a> {
+        Alarm { kind: "bank_answer", origin: self.name, subject }
+    }
+
+    pub fn raise(
+        &self,
+        commit: &mut Commit<'_>,
+        subject: &str,
+        class: &str,
+        description: &str,
+    ) -> Result<()> {
+        self.alarm(subject).raise_once(commit, class, description, self.bank.owner.as_deref())
+    }
+}
+
+fn last_step(sql: &mut Transaction<'_>) -> Result<i64> {
+    Ok(sql.number("SELECT max(position) FROM payment_step", &[])?.unwrap_or(0))
+}
+
+/// Returns how many files were new to it.
+pub(crate) fn apply_answers(engine: &Engine, rules: &Rules, name: &str) -> Result<u64> {
+    let answering = Answering { name, bank: &rules.config.banks[name] };
+    let due = engine.read(|sql| {
+        let cursor = sql.one(
+            "SELECT seen, last_step FROM bank_cursor WHERE bank = ?1",
+            &values![name],
+            |row| Ok((row.get(0)?, row.get(1)?)),
+        )?;
+        // Nothing that came before its first file can be an answer.
+        let first = || {
+            sql.number("SELECT min(position) FROM payment_file WHERE bank = ?1", &values![name])
+                .map(|first| first.map(|first| (first, 0)))
+        };
+        let Some((seen, known_step)): Option<(i64, i64)> =
+            cursor.map_or_else(first, |cursor| Ok(Some(cursor)))?
+        else {
+            return Ok(None);
+        };
+        let (files, step) = (files_after(sql, name, seen)?, last_step(sql)?);
+        Ok((!files.is_empty() || step > known_step).then_some((
+            seen,
+            files,
+            head_position(sql)?,
+            step,
+        )))
+    })?;
+    let Some((seen, files, head, step)) = due else { return Ok(0) };
+
+    // Statuses come first, since a lump debit may leave out what was rejected.
+    for import in &files {
+        let Some(file) = engine.read(|sql| read_again(sql, *import, &rules.config))? else {
+            continue;
+        };
+        let returns = file
+            .statements
+            .iter()
+            .filter(|statement| statement.format == Format::Nacha)
+            .flat_map(|statement| &statement.lines);
+        let returns: Vec<_> = returns
+            .filter(|line| {
+                line.details.as_ref().is_some_and(|details| !details.return_reason.is_empty())
+            })
+            .collect();
+        for report in &file.reports {
+            engine.write(|commit| apply_report(commit, answering, *import, report))?;
+        }
+        for some in returns.chunks(LINES_PER_COMMIT / 20) {
+            engine.write(|commit| {
+                some.iter().try_for_each(|line| apply_return(commit, answering, *import, line))
+            })?;
+        }
+    }
+    let (lines, undermined) = engine.read(|sql| {
+        let (statements, mut lines) = (statements_of(sql, name)?, Vec::new());
+        let currency =
+            find_account(sql, &crate::book::Actor::oncebook(), &answering.bank.account)?.currency;
+        let accounts = BankAccounts::of(&statements);
+        let only = accounts
+            .known(currency)
+            .into_iter()
+            .next()
+            .filter(|_| accounts.known(currency).len() == 1);
+        if let Some(bank_account) = accounts.find(currency, answering.bank.own_account()).or(only) {
+            lines = BankFeed { source: name, statements: &statements, bank_account, currency }
+                .lines_touched(sql, seen)?
+                .0;
+        }
+        Ok((lines, claims_undermined(sql, name, seen)?))
+    })?;
+    for some in lines.chunks(LINES_PER_COMMIT) {
+        engine.write(|commit| apply_lines(commit, answering, some))?;
+    }
+    engine.write(|commit| {
+        retry_open_lines(commit, answering)?;
+        for (line, entry) in undermined {
+            let description = format!("line-{line} was posted as the entry {}, and has since been withdrawn or changed", commit.settings.id_of(entry));
+            answering.raise(commit, &format!("line-{line} ended"), "contradiction", &description)?;
+        }
+        let save = "INSERT INTO bank_cursor VALUES (?1, ?2, ?3) ON CONFLICT (bank) DO UPDATE SET seen = ?2, last_step = ?3";
+        Ok(commit.sql.execute(save, &values![name, head, step])?)
+    })?;
+    Ok(files.len() as u64)
+}
