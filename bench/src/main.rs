@@ -9,6 +9,7 @@ mod formats;
 mod http;
 mod journal;
 mod load;
+mod payments;
 mod post;
 mod reconcile;
 mod served;
@@ -43,6 +44,7 @@ enum Benchmark {
     Formats(formats::Formats),
     Load(load::Load),
     Events(events::Events),
+    Payments(payments::Payments),
 }
 
 fn main() -> Result {
@@ -56,6 +58,7 @@ fn main() -> Result {
         Benchmark::Http(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Formats(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Events(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Payments(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Load(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
     }

@@ -45,6 +45,7 @@ impl Bank {
                     .into_future(),
                 );
             }
+            bank.lock().work()?;
             on_ready(url.as_deref())?;
             loop {
                 bank.lock().work()?;

@@ -69,6 +69,16 @@ impl Bank {
         bank.save().map(|()| bank)
     }
 
+    /// Admits to every file, and makes every answer due.
+    pub fn catch_up(&mut self) -> io::Result<()> {
+        let State { known, held, .. } = &mut self.state;
+        known
+            .values_mut()
+            .chain(held.values_mut())
+            .for_each(|due_at| *due_at = Timestamp::UNIX_EPOCH);
+        self.save()
+    }
+
     /// Takes each finished file out of `out/`, gives out the answers that are due, and returns how many it took.
     pub fn work(&mut self) -> io::Result<u64> {
         let files = names_in(&self.folder.join("out"))?;

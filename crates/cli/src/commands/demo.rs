@@ -1,6 +1,6 @@
-use std::io::{self, ErrorKind};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use clap::Args;
 use serde_json::{Value, json};
@@ -8,13 +8,16 @@ use serde_json::{Value, json};
 use crate::failure::{Outcome, Status, invalid};
 use crate::options::Global;
 
-const FILES: [(&str, &str); 2] = [
+const FILES: [(&str, &str); 5] = [
     ("entries.csv", include_str!("../../demo/entries.csv")),
     ("statement.xml", include_str!("../../demo/statement.xml")),
+    ("wages.csv", include_str!("../../demo/wages.csv")),
+    ("payees.csv", include_str!("../../demo/payees.csv")),
+    ("banks.toml", include_str!("../../demo/banks.toml")),
 ];
 
 /// What each step shows, its command, and how that must end.
-const STEPS: [(&str, &str, Status); 9] = [
+const STEPS: [(&str, &str, Status); 19] = [
     ("A book is one file.", "init", Status::Clean),
     ("Post a month of entries.", "post entries.csv --open-accounts", Status::Clean),
     ("Post them again: nothing is added.", "post entries.csv --open-accounts", Status::Clean),
@@ -31,6 +34,32 @@ const STEPS: [(&str, &str, Status); 9] = [
         "breaks list",
         Status::NeedsPerson,
     ),
+    ("Now a payroll. Wages are owed.", "post wages.csv --open-accounts", Status::Clean),
+    (
+        "One person creates the run.",
+        "--as clerk --config banks.toml run create january payees.csv --bank payroll --from liabilities:wages",
+        Status::Clean,
+    ),
+    ("Another approves it.", "--as controller run approve january", Status::Clean),
+    (
+        "This bank will pay, never reply, and deny that it has the file.",
+        "sandbox-bank bank --listen 127.0.0.1:0 --opening-balance 10000 --time-out --acknowledge-late 3600",
+        Status::Clean,
+    ),
+    ("Send the file.", "work --once --log error", Status::Clean),
+    ("The outcome is unknown, so nothing is sent again.", "run show january", Status::NeedsPerson),
+    (
+        "Nor can the same wages enter another run.",
+        "--as clerk run create again payees.csv --bank payroll --from liabilities:wages",
+        Status::Refused,
+    ),
+    (
+        "The bank answers at last.",
+        "sandbox-bank bank --listen 127.0.0.1:0 --catch-up",
+        Status::Clean,
+    ),
+    ("Apply its answers.", "work --once", Status::Clean),
+    ("Each person was paid once, as bank/executed.jsonl shows.", "run show january", Status::Clean),
     ("Prove that history is whole.", "verify", Status::Clean),
 ];
 
@@ -54,10 +83,11 @@ impl Demo {
             if global.json { Ok(()) } else { global.show(&(), |out| writeln!(out, "{text}")) }
         };
         narrate(format!("$ cd {}", folder.display()))?;
-        let mut steps = Vec::new();
+        let (mut steps, mut stage) =
+            (Vec::new(), Stage { folder: &folder, json: global.json, bank: None });
         for (remark, arguments, expected) in STEPS {
             narrate(format!("\n# {remark}\n$ oncebook {arguments}"))?;
-            let printed = run_step(&folder, arguments, expected, global.json)?;
+            let printed = stage.run(arguments, expected)?;
             narrate(printed.trim_end().into())?;
             steps.push(json!({"command": format!("oncebook {arguments}"), "result": serde_json::from_str::<Value>(&printed).ok()}));
         }
@@ -94,19 +124,57 @@ fn new_folder(named: Option<PathBuf>) -> Outcome<PathBuf> {
 }
 
 /// Runs this very program, so that what is shown is what a user would get.
-fn run_step(folder: &Path, arguments: &str, expected: Status, json: bool) -> io::Result<String> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args(arguments.split(' ')).args(json.then_some("--json")).current_dir(folder);
-    let output = command
-        .env_remove("ONCEBOOK_DB")
-        .env_remove("ONCEBOOK_TOKEN")
-        .stderr(Stdio::inherit())
-        .output()?;
-    if output.status.code() != Some(expected as i32) {
-        return Err(io::Error::other(format!(
-            "`oncebook {arguments}` ended with {}",
-            output.status
-        )));
+struct Stage<'a> {
+    folder: &'a Path,
+    json: bool,
+    bank: Option<OpenBank>,
+}
+
+struct OpenBank {
+    process: Child,
+    url: String,
+}
+
+impl Drop for OpenBank {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into())
+}
+
+impl Stage<'_> {
+    fn run(&mut self, arguments: &str, expected: Status) -> io::Result<String> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .args(arguments.split(' '))
+            .args(self.json.then_some("--json"))
+            .current_dir(self.folder);
+        command.env_remove("ONCEBOOK_DB").env_remove("ONCEBOOK_TOKEN");
+        if arguments.starts_with("sandbox-bank") {
+            return self.open_bank(command);
+        }
+        let output = command
+            .envs(self.bank.iter().map(|bank| ("ONCEBOOK_HTTP_DEMO", &bank.url)))
+            .output()?;
+        let [printed, said] =
+            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        if output.status.code() != Some(expected as i32) {
+            return Err(io::Error::other(format!(
+                "`oncebook {arguments}` ended with {}: {said}",
+                output.status
+            )));
+        }
+        Ok(if self.json { printed } else { said + printed }.into())
+    }
+
+    fn open_bank(&mut self, mut command: Command) -> io::Result<String> {
+        self.bank = None;
+        let process = command.stdout(Stdio::piped()).spawn()?;
+        let (bank, mut printed) =
+            (self.bank.insert(OpenBank { process, url: String::new() }), String::new());
+        BufReader::new(bank.process.stdout.as_mut().expect("it is piped"))
+            .read_line(&mut printed)?;
+        let url = printed.split(['"', ' ', '\n']).find(|word| word.starts_with("http://"));
+        bank.url = url.ok_or_else(|| io::Error::other("the sandbox bank did not open"))?.into();
+        Ok(printed)
+    }
 }

@@ -38,6 +38,9 @@ pub struct SandboxBank {
     /// Execute at once, and for this long deny knowing the file and send no answer
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     acknowledge_late: u32,
+    /// Give out at once what it has been late with
+    #[arg(long)]
+    catch_up: bool,
     /// Report the payments as pending, and execute them all the same
     #[arg(long)]
     say_pending: bool,
@@ -76,6 +79,9 @@ impl SandboxBank {
             send_back,
         };
         let mut bank = Bank::open(self.folder, self.opening_balance, conduct)?;
+        if self.catch_up {
+            bank.catch_up()?;
+        }
         if self.once {
             let files = bank.work()?;
             global.show(&json!({"files": files}), |out| {

@@ -163,6 +163,10 @@ fn the_demo_runs_again_and_leaves_the_users_book_alone() {
         result(6, "breaks"),
     ];
     assert_eq!(json!(counts), json!([17, 0, 13, 0, 1, 4]));
+    assert_eq!([result(13, "state"), result(17, "state")], ["unknown", "completed"]);
+    let executed =
+        std::fs::read_to_string(place.folder().join("oncebook-demo-2/bank/executed.jsonl"));
+    assert_eq!(executed.unwrap().lines().count(), 3);
     assert!(!std::path::Path::new(&place.db).exists());
 }
 

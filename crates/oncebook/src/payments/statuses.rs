@@ -101,6 +101,12 @@ pub(super) fn apply_report(
         if let Some(duplicate) = duplicate.as_ref().filter(|_| verdict.code == "RJCT") {
             *verdict = verdict.within(duplicate);
         }
+        // Of a partly accepted file, most banks name only what they have rejected.
+        let names_rejections =
+            !verdicts.is_empty() && report.transactions.iter().all(|(_, own)| own.code == "RJCT");
+        if verdict.code == "PART" && names_rejections && duplicate.is_none() && strangers == 0 {
+            *verdict = Verdict { code: "ACCP".into(), ..Verdict::default() };
+        }
         for payment_id in recorder.members_of(sql, *run_id)? {
             verdicts.entry(payment_id).or_insert_with(|| verdict.clone());
         }

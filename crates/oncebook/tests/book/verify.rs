@@ -1,6 +1,11 @@
 use crate::support::*;
 
-const HISTORY: [&str; 45] = [
+const HISTORY: [&str; 50] = [
+    "line_claim",
+    "payment_run",
+    "payment",
+    "payment_file",
+    "payment_step",
     "saga",
     "message",
     "message_step",
@@ -101,8 +106,23 @@ fn lived_in(place: &Place) -> Book {
     book.run(&RevokeToken { id: "old".into() }).unwrap();
     book.run(&ClosePeriod { ends_on: "2026-01-31".parse().unwrap() }).unwrap();
     book.run(&Propose::PostEntry(PostEntry(sale("proposed", "1")))).unwrap();
-    assert_eq!(verified(&book), 602);
+    pay_one(&book, place);
+    assert_eq!(verified(&book), 604);
     book
+}
+
+fn pay_one(book: &Book, place: &Place) {
+    let bank = "format = 'pain.001.001.09'\niban = 'DE89370400440532013000'\ntransport.folder = 'unwatched'";
+    configure(book, place, &format!("[banks.main]\naccount = 'assets:till'\nname = 'n'\n{bank}"));
+    let payee =
+        json!({"reference": "E1", "name": "n", "amount": "1", "iban": "DE89370400440532013000"});
+    let run = json!({"name": "pay", "bank": "main", "from": "income:sales", "payees": [payee]});
+    book.run(&request::<CreateRun>(run)).unwrap();
+    book.execute(Call::by(&person("controller")), &ApproveRun { name: "pay".into(), digest: None })
+        .unwrap();
+    let id = book.ask(&GetPayment { reference: "E1".into() }).unwrap().payment.end_to_end_id;
+    import_into(book, "main", &table(&[format!("04,-1,{id},")])).unwrap();
+    book.work_once().unwrap();
 }
 
 fn failed_checks(book: &Book, kept: Option<Head>) -> Vec<&'static str> {
@@ -189,7 +209,7 @@ on_both_stores!(
         place.tamper("UPDATE index_block SET data = last_key");
         assert!(failed_checks(&book, None).contains(&"index"));
         book.reindex(&me()).unwrap();
-        assert_eq!((verified(&book), place.count("index_segment")), (602, 1));
+        assert_eq!((verified(&book), place.count("index_segment")), (604, 1));
     }
 
     fn a_cut_off_tail_shows_only_against_a_head_kept_elsewhere(place: &Place) {

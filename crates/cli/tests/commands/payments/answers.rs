@@ -8,7 +8,7 @@ fn statement(day: &str, lines: &[(&str, &str)]) -> String {
 }
 
 fn today(place: &Place) -> String {
-    json(place, "clock show")["today"].as_str().unwrap().into()
+    json(place, "clock show")["date"].as_str().unwrap().into()
 }
 
 on_both_stores!(
@@ -63,7 +63,7 @@ on_both_stores!(
             (status_report(&first, "XXXX", &[]), ["submitted"; 3]),
             (
                 status_report(&first, "PART", &[(&ids[1], "RJCT AC01")]),
-                ["submitted", "rejected", "submitted"],
+                ["accepted", "rejected", "accepted"],
             ),
             (status_report(&first, "ACCP", &[]), ["accepted", "rejected", "accepted"]),
         ] {

@@ -87,21 +87,6 @@ pub fn bank_works(place: &Place, options: &str) -> Value {
     json(place, &format!("sandbox-bank bank --once {options}"))["files"].take()
 }
 
-/// Makes all that a late bank holds back due.
-pub fn end_lateness(place: &Place) {
-    let path = place.folder().join("bank/state.json");
-    let mut state: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    for part in ["known", "held"] {
-        state[part]
-            .as_object_mut()
-            .unwrap()
-            .values_mut()
-            .for_each(|due| *due = json!("2020-01-01T00:00:00Z"));
-    }
-    fs::write(path, state.to_string()).unwrap();
-    bank_works(place, "");
-}
-
 pub fn shown(place: &Place, name: &str) -> Value {
     json(place, &format!("run show {name}"))
 }

@@ -60,7 +60,7 @@ on_both_stores!(
         json(place, &format!("{} --effective-on 2020-01-31", creation("pay")));
         json(place, "--as controller run approve pay");
         assert_eq!(
-            ["liabilities:wages --as-of 2020-01-31", "liabilities:wages"]
+            ["liabilities:wages --effective-on 2020-01-31", "liabilities:wages"]
                 .map(|account| balance(place, account)),
             ["9000000.00", "8999899.99"]
         );
@@ -79,7 +79,7 @@ on_both_stores!(
                 .output()
                 .unwrap();
             assert_eq!(
-                (output.status.code(), json(place, "run list")[0]["state"].take()),
+                (output.status.code(), json(place, "run list")["items"][0]["state"].take()),
                 (None, json!(state))
             );
             json(place, &step);

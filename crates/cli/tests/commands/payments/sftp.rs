@@ -86,7 +86,7 @@ fn a_cut_link_leaves_no_part_for_the_bank_and_a_missing_file_is_unknown() {
                 work_with(place, &server);
                 bank_works(place, "");
             } else {
-                end_lateness(place);
+                bank_works(place, "--catch-up");
             }
             work_with(place, &server);
             assert_all_done(place, PAYEES.count());
@@ -132,7 +132,7 @@ fn a_worker_that_was_paused_past_its_lease_sends_nothing_and_changes_nothing() {
         signal("-CONT");
         stale.wait().unwrap();
         assert_eq!((bank_works(place, ""), shown(place, "pay")), (json!(0), before));
-        end_lateness(place);
+        bank_works(place, "--catch-up");
         work_with(place, &server);
         assert_all_done(place, PAYEES.count());
     }

@@ -80,7 +80,7 @@ on_both_stores!(
             refusal(place, &creation("anew"));
             refusal(place, &format!("{} --reissue", creation("anew")));
             drop(bank);
-            end_lateness(place);
+            bank_works(place, "--catch-up");
             HttpBank::start(place, "").is_worked_with(place);
             assert_eq!(of_each_payment(place, "pay", "state"), ["settled"; 3]);
             assert_all_done(place, 3);
@@ -106,7 +106,7 @@ on_both_stores!(
             assert_eq!(balance(place, "liabilities:clearing:main"), "200.03");
         }
         refusal(place, &format!("{} --reissue", creation("anew")));
-        end_lateness(place);
+        bank_works(place, "--catch-up");
         work(place, &[]);
         assert_all_done(place, 2);
     }
@@ -173,7 +173,7 @@ on_both_stores!(
             let_pass(place, 60);
             bank_works(place, "--check-duplicates");
             work(place, &[]);
-            json(place, "run list")
+            json(place, "run list")["items"]
                 .as_array()
                 .unwrap()
                 .iter()
