@@ -58,6 +58,9 @@ pub fn table(
 pub fn record(out: &mut dyn Write, reply: &impl Serialize) -> io::Result<()> {
     let Value::Object(mut fields) = json!(reply) else { return Ok(()) };
     fields.retain(|_, value| !cell(value).is_empty());
+    for step in fields.get_mut("history").and_then(Value::as_array_mut).into_iter().flatten() {
+        step["codes"] = step["detail"]["codes"].clone();
+    }
     let width = fields.keys().map(String::len).max().unwrap_or(0);
     let mut tables = Vec::new();
     for (name, value) in &fields {
@@ -72,7 +75,14 @@ pub fn record(out: &mut dyn Write, reply: &impl Serialize) -> io::Result<()> {
                 ];
                 tables.push((name, &fields[..], rows))
             }
-            ("history", Some(rows)) => tables.push((name, &["at", "transition", "by"][..], rows)),
+            ("history", Some(rows)) => {
+                let has_codes = rows.iter().any(|step| step["codes"].is_string());
+                tables.push((
+                    name,
+                    &["at", "transition", "by", "codes"][..3 + usize::from(has_codes)],
+                    rows,
+                ))
+            }
             _ => writeln!(out, "{name:width$}  {}", cell(value))?,
         }
     }

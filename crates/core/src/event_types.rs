@@ -26,7 +26,7 @@ pub const TOPICS: &[(&str, &str)] = &[
     ("message", "applied waiting parked stale discarded"),
     (
         "payment",
-        "accepted settled rejected returned doubted bounced corrected recalled reissued debited credited",
+        "accepted settled rejected returned confirmed released doubted bounced corrected recalled kept reissued debited credited",
     ),
     ("period", "closed"),
     ("proposal", "made approved rejected withdrawn voided"),

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use jiff::civil::Date;
 use oncebook::{
-    AccountName, ApproveRun, CancelRun, CreateRun, Finding, GetPayment, GetRun, GetRunFile,
-    ListPayments, ListRuns, PaymentRun, PaymentState, RecallPayment, ResendRun, ResolvePayments,
-    ReversePayment, RunState, parse_date,
+    AccountName, ApproveRun, CancelRun, CreateRun, EntryClass, Finding, GetPayment, GetRun,
+    GetRunFile, ListPayments, ListRuns, PaymentRun, PaymentState, RecallPayment, ResendRun,
+    ResolvePayments, ReversePayment, RunState, parse_date,
 };
 use serde::Serialize;
 
@@ -92,6 +92,9 @@ pub struct Create {
     /// The day to which the debit belongs; in a closed period, it is an adjustment
     #[arg(long, value_name = "DATE", value_parser = parse_date)]
     effective_on: Option<Date>,
+    /// For NACHA [default: the bank's]
+    #[arg(long, value_name = "PPD|CCD", value_parser = named::<EntryClass>)]
+    entry_class: Option<EntryClass>,
     /// Each reference has been rejected or returned, and is paid anew
     #[arg(long)]
     reissue: bool,
@@ -153,7 +156,11 @@ impl Run {
                 session.execute(&once, &ApproveRun { name, digest })?
             }
             Self::Cancel(Reasoned { name, reason, once }) => {
-                session.execute(&once, &CancelRun { name, reason })?
+                let cancel = CancelRun { name, reason };
+                match session.execute(&once, &cancel) {
+                    Ok(run) => run,
+                    refused => return session.show_or_propose(refused, &once, cancel),
+                }
             }
             Self::Resend(Reasoned { name, reason, once }) => {
                 session.execute(&once, &ResendRun { name, reason })?
@@ -187,6 +194,7 @@ impl Create {
             from,
             execute_on,
             effective_on,
+            entry_class,
             reissue,
             already_paid,
             once,
@@ -203,6 +211,7 @@ impl Create {
                 from,
                 execute_on,
                 effective_on,
+                entry_class,
                 reissue,
                 already_paid,
                 ..of_file

@@ -78,7 +78,7 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
     let new_run = || {
         let http = if operation == "ResendRun" { "stalling" } else { "bank" };
         let bank = json!({"format": "nacha", "account": "assets:dollars", "name": "n", "routing": "011000015",
-            "account_number": "1", "company_id": "1234567890", "shadow": operation == "ApproveRun",
+            "account_number": operation, "company_id": format!("{operation:0<10.10}"), "shadow": operation == "ApproveRun",
             "transport": {"http": http, "timeout_seconds": 3600}});
         for account in ["assets:dollars", "liabilities:dollars"] {
             client.make("/v1/accounts", &json!({"name": account, "currency": "USD"}));

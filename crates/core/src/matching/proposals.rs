@@ -124,6 +124,9 @@ impl Links {
             });
             let (fewer, more) =
                 (members[0].len().min(members[1].len()), members[0].len().max(members[1].len()));
+            if fewer == 0 {
+                return false;
+            }
             let days = each(members).map(|(side, at)| engine.day(side, at));
             let span = days.clone().max().unwrap_or(0) - days.min().unwrap_or(0);
             let recurs =

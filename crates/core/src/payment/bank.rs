@@ -209,6 +209,27 @@ impl Bank {
         if calendar.is_business_day(day) { day } else { calendar.add(day, 1) }
     }
 
+    /// Whether a bank could take the files or the debits of one for the other's.
+    pub fn collides_with(&self, other: &Self) -> bool {
+        [self, other].iter().all(|bank| bank.is_nacha() && !bank.shadow)
+            && self.routing == other.routing
+            && (self.company_id == other.company_id || self.account_number == other.account_number)
+    }
+
+    /// Whether a statement's account can be its own in another spelling: left out, masked, in a national form,
+    /// or as the company id.
+    pub fn may_be_named(&self, account: &str) -> bool {
+        let (own, digits): (_, String) =
+            (self.own_account(), account.chars().filter(char::is_ascii_digit).collect());
+        let is_another_whole = account.len() == own.len()
+            && account
+                .chars()
+                .zip(own.chars())
+                .all(|(a, b)| a.is_ascii_digit() == b.is_ascii_digit());
+        account == self.company_id
+            || own.contains(&digits[digits.len().saturating_sub(4)..]) && !is_another_whole
+    }
+
     /// The account as its statements name it.
     pub fn own_account(&self) -> &str {
         if self.is_nacha() { &self.account_number } else { &self.iban }

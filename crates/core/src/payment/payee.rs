@@ -1,5 +1,8 @@
 //! Who is to be paid, where and how much.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
@@ -9,9 +12,11 @@ use super::bank::require;
 use crate::decimal::Amount;
 use crate::money::{Currency, CurrencyCode};
 use crate::refusal::{Code, Refusal};
-use crate::text::{Text, check_line, check_name, quoted};
+use crate::text::{Text, check_line, check_name};
 
 const MAX_REMITTANCE_CHARS: usize = 140;
+const SEPA_COUNTRIES: &str = "AD AL AT BE BG CH CY CZ DE DK EE ES FI FR GB GI GR HR HU IE IS IT LI LT LU LV MC MD ME MK \
+    MT NL NO PL PT RO RS SE SI SK SM VA";
 
 /// It has an `iban`, or for NACHA a `routing` and an `account`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -94,6 +99,10 @@ impl Payee {
             )?;
             check_iban(&self.iban).and_then(|()| check_bic(&self.bic))?;
             require(
+                currency.code() != "EUR" || SEPA_COUNTRIES.contains(&self.iban[..2]),
+                "a file in euros reaches only SEPA, and the IBAN is of another country",
+            )?;
+            require(
                 self.remittance().len() <= MAX_REMITTANCE_CHARS,
                 "the description, or without one the reference, has over 140 characters",
             )?;
@@ -124,9 +133,13 @@ impl Payee {
     }
 }
 
-/// References that differ only in case or in how an accent is encoded are one.
+/// References that differ only in case, in how a letter is encoded, or in what cannot be seen are one.
 pub fn reference_key(reference: &str) -> Text {
-    reference.nfc().flat_map(char::to_lowercase).collect()
+    static UNSEEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\p{Default_Ignorable_Code_Point}").expect("it is valid"));
+    let key: String =
+        UNSEEN.replace_all(reference, "").nfkc().flat_map(char::to_lowercase).collect();
+    key.trim().into()
 }
 
 /// In the letters that SEPA allows, all of which NACHA takes too.
@@ -170,9 +183,9 @@ pub(super) fn check_bic(bic: &str) -> Result<(), Refusal> {
         }
         _ => false,
     };
-    is_valid
-        .then_some(())
-        .ok_or_else(|| Code::Invalid.because(format!("{} is no BIC", quoted(bic))))
+    is_valid.then_some(()).ok_or_else(|| {
+        Code::Invalid.because("the bic is no code of 8 or 11 characters, such as COBADEFFXXX")
+    })
 }
 
 pub(super) fn check_routing(routing: &str) -> Result<(), Refusal> {
@@ -203,6 +216,14 @@ mod tests {
     #[test]
     fn text_becomes_the_banks_letters() {
         assert_eq!(bank_text(" Zoë & Müller_<Łódź>\t\"Иван\" ß "), "Zoe + Muller- Lodz Ivan ss");
+    }
+
+    #[test]
+    fn what_cannot_be_seen_makes_no_new_reference() {
+        assert_eq!(
+            ["É 1\u{200b}", "e\u{301}\u{a0}1", "É\u{ad} 1 \u{2060}"].map(reference_key),
+            ["é 1"; 3]
+        );
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What is known of a payment, and what the ledger must then show.
 //!
-//! Both are functions of the facts and not of their order, so answers may come in any.
+//! Both are functions of the facts and not of their order, so answers may come in any. Only a
+//! decision of our own can take a fact away.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,7 +26,11 @@ pub enum PaymentState {
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
     Accepted,
+    /// The bank has said that it has paid, which is an acceptance too.
+    Confirmed,
     Rejected,
+    /// Two people have found it unpaid, whatever the bank had accepted. It counts as rejected.
+    Released,
     /// The bank has said something that proves neither that it will pay nor that it will not.
     Doubted,
     /// The bank has said that the money comes back.
@@ -34,6 +39,8 @@ pub enum Fact {
     Corrected,
     /// We have asked for the money back.
     Recalled,
+    /// We no longer ask for it.
+    Kept,
     /// Another payment has been approved in its place.
     Reissued,
     /// A statement shows it going out. Unlike the others, this and the next count each time.
@@ -45,7 +52,7 @@ crate::display_as_serialized!(PaymentState, Fact);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Standing {
-    flags: u8,
+    flags: u16,
     debits: u16,
     credits: u16,
 }
@@ -76,19 +83,36 @@ impl Standing {
     pub const TROUBLES: [&str; 4] = ["paid_twice", "contradiction", "recall", "unknown_outcome"];
 
     pub fn to_number(self) -> i64 {
-        i64::from(self.flags) | i64::from(self.debits) << 8 | i64::from(self.credits) << 24
+        i64::from(self.flags) | i64::from(self.debits) << 16 | i64::from(self.credits) << 32
     }
 
     pub fn from_number(number: i64) -> Self {
-        Self { flags: number as u8, debits: (number >> 8) as u16, credits: (number >> 24) as u16 }
+        Self { flags: number as u16, debits: (number >> 16) as u16, credits: (number >> 32) as u16 }
     }
 
     pub fn with(self, fact: Fact) -> Self {
         match fact {
             Fact::Debited => Self { debits: self.debits.saturating_add(1), ..self },
             Fact::Credited => Self { credits: self.credits.saturating_add(1), ..self },
-            _ => Self { flags: self.flags | 1 << fact as u8, ..self },
+            Fact::Confirmed => self.changed(&[fact, Fact::Accepted], &[]),
+            Fact::Released => {
+                self.changed(&[fact, Fact::Rejected], &[Fact::Accepted, Fact::Confirmed])
+            }
+            Fact::Kept => self.changed(&[], &[Fact::Recalled]),
+            _ => self.changed(&[fact], &[]),
         }
+    }
+
+    fn changed(self, added: &[Fact], removed: &[Fact]) -> Self {
+        let bits = |facts: &[Fact]| facts.iter().map(|fact| 1 << *fact as u8).sum::<u16>();
+        Self { flags: self.flags & !bits(removed) | bits(added), ..self }
+    }
+
+    /// It was rejected, and yet the bank may have paid it. It stays in flight until a statement or two people decide.
+    pub fn is_disputed(self) -> bool {
+        let may_be_paid =
+            self.has(Fact::Confirmed) || self.has(Fact::Released) && self.has(Fact::Accepted);
+        self.has(Fact::Rejected) && may_be_paid && self.debits == 0 && self.returns() == 0
     }
 
     pub fn has(self, fact: Fact) -> bool {
@@ -113,7 +137,7 @@ impl Standing {
         let states = [
             (self.times_paid() > 0, PaymentState::Settled),
             (self.returns() > 0, PaymentState::Returned),
-            (self.has(Fact::Rejected), PaymentState::Rejected),
+            (self.has(Fact::Rejected) && !self.is_disputed(), PaymentState::Rejected),
             (self.has(Fact::Accepted), PaymentState::Accepted),
         ];
         states.into_iter().find_map(|(holds, state)| holds.then_some(state))
@@ -155,6 +179,11 @@ impl Standing {
                 "was rejected, and yet it is on the statement",
             ),
             (
+                self.is_disputed(),
+                "contradiction",
+                "was rejected or found unpaid, and yet the bank has said that it pays",
+            ),
+            (
                 is_paid && self.has(Fact::Reissued),
                 "paid_twice",
                 "was reissued, and yet it is on the statement",
@@ -191,6 +220,10 @@ mod tests {
             (&[Doubted], None, [1, -1, 0, 0], true),
             (&[Accepted, Doubted, Debited], Some(PaymentState::Settled), [1, 0, -1, 0], false),
             (&[Accepted, Rejected], Some(PaymentState::Rejected), [0, 0, 0, 0], false),
+            (&[Confirmed, Rejected], Some(PaymentState::Accepted), [1, -1, 0, 0], true),
+            (&[Released, Accepted], Some(PaymentState::Accepted), [1, -1, 0, 0], true),
+            (&[Confirmed, Rejected, Released], Some(PaymentState::Rejected), [0, 0, 0, 0], false),
+            (&[Debited, Recalled, Kept], Some(PaymentState::Settled), [1, 0, -1, 0], false),
             (&[Rejected, Debited], Some(PaymentState::Settled), [1, 0, -1, 0], true),
             (&[Rejected, Debited, Credited], Some(PaymentState::Returned), [0, 0, 0, 0], false),
             (&[Debited, Bounced], Some(PaymentState::Returned), [0, 1, -1, 0], false),

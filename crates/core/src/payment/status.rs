@@ -2,7 +2,7 @@
 
 use crate::text::Text;
 
-const ACCEPTED: [&str; 8] = ["ACTC", "ACCP", "ACFC", "ACSP", "ACPD", "ACWC", "ACSC", "ACCC"];
+const ACCEPTED: [&str; 6] = ["ACTC", "ACCP", "ACFC", "ACSP", "ACPD", "ACWC"];
 const DUPLICATE: [&str; 7] = ["DU01", "DU02", "DU03", "DU04", "DU05", "AM05", "DUPL"];
 /// Any copy would be rejected for these.
 const OF_THE_ACCOUNT: [&str; 4] = ["AC01", "AC03", "AC04", "AC06"];
@@ -31,6 +31,7 @@ pub enum Meaning {
     /// The bank has the file, and says no more.
     Received,
     Accepted,
+    Paid,
     Rejected,
     /// A first copy has probably arrived.
     Duplicate,
@@ -67,6 +68,7 @@ impl Verdict {
             "RJCT" | "CANC" if self.is_of_a_duplicate() => Meaning::Duplicate,
             "RJCT" | "CANC" if was_resent && !is_of_the_account => Meaning::Doubtful,
             "RJCT" | "CANC" => Meaning::Rejected,
+            "ACSC" | "ACCC" => Meaning::Paid,
             "ACWP" | "BLCK" => Meaning::Doubtful,
             code if ACCEPTED.contains(&code) => Meaning::Accepted,
             _ => Meaning::Received,

@@ -14,7 +14,7 @@ use crate::datasets::{ReleaseEdition, WithdrawEdition};
 use crate::error::damaged;
 use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
-use crate::payments::ResolvePayments;
+use crate::payments::{CancelRun, ResolvePayments};
 use crate::reconcile::{CorrectBreaks, ExplainBreaks, MatchItems, RetireReconciliation, SignOff};
 use crate::rules::ChangeRules;
 use crate::sagas::{ResolveSaga, StartSaga};
@@ -78,6 +78,7 @@ proposable! {
     ExplainBreaks = "break.explain",
     RetireReconciliation = "reconciliation.retire",
     SignOff = "reconciliation.sign_off",
+    CancelRun = "run.cancel",
     ResolvePayments = "run.resolve",
     StartSaga = "saga.start",
     ResolveSaga = "saga.resolve",

@@ -102,11 +102,9 @@ pub(crate) fn apply_answers(engine: &Engine, rules: &Rules, name: &str) -> Resul
         let currency =
             find_account(sql, &crate::book::Actor::oncebook(), &answering.bank.account)?.currency;
         let accounts = BankAccounts::of(&statements);
-        let only = accounts
-            .known(currency)
-            .into_iter()
-            .next()
-            .filter(|_| accounts.known(currency).len() == 1);
+        let only = accounts.known(currency).into_iter().next().filter(|only| {
+            accounts.known(currency).len() == 1 && answering.bank.may_be_named(only)
+        });
         if let Some(bank_account) = accounts.find(currency, answering.bank.own_account()).or(only) {
             lines = BankFeed { source: name, statements: &statements, bank_account, currency }
                 .lines_touched(sql, seen)?

@@ -1,6 +1,6 @@
 //! What a second person decides: that a run is paid, or sent once more. And canceling one in time.
 
-use oncebook_core::payment::{Fact, IdKind, Standing};
+use oncebook_core::payment::{Bank, Fact, IdKind, Standing};
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::spelling::hex;
 use oncebook_core::text::{check_reason, quoted};
@@ -37,7 +37,7 @@ pub struct ApproveRun {
     pub digest: Option<String>,
 }
 
-/// Cancel a run that has not begun to be sent. Its references are free again.
+/// Cancel a run that has not begun to be sent. Its references are free again. For one that was already paid, it needs approval.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CancelRun {
@@ -146,18 +146,17 @@ impl StoredRun {
         recorder.write(commit, by.actor)
     }
 
-    /// An original may have turned out to be paid after all.
+    /// An earlier payment under one of its references may have turned out to be paid after all.
     pub fn check_originals(&self, sql: &mut Transaction<'_>) -> Result<()> {
-        let originals = "p.id IN (SELECT reissues FROM payment WHERE run_id = ANY(?1))";
-        let originals = if self.terms.is_reissue {
-            StoredPayment::each_of(sql, originals, &values![self.id])?
-        } else {
-            Vec::new()
+        let namesakes = "p.reference_key IN (SELECT reference_key FROM payment WHERE run_id = ANY(?1) AND attempt > 0)";
+        let may_be_paid = |other: &&StoredPayment| {
+            other.run_id != self.id
+                && (other.standing.times_paid() > 0 || other.standing.is_disputed())
         };
-        match originals.iter().find(|original| original.standing.times_paid() > 0) {
+        match StoredPayment::each_of(sql, namesakes, &values![self.id])?.iter().find(may_be_paid) {
             Some(paid) => Err(Code::ReferenceTaken
                 .because(format!(
-                    "{} has been paid after all; cancel this run",
+                    "the bank says that it has paid {} after all; cancel this run",
                     quoted(&paid.reference)
                 ))
                 .into()),
@@ -172,7 +171,9 @@ impl StoredRun {
         transition: &str,
         transfers: &[Transfer<'_>],
     ) -> Result<()> {
-        let (bank, book_zone) = (&self.terms.bank, &commit.settings.time_zone);
+        let entry_class = self.terms.entry_class.unwrap_or(self.terms.bank.entry_class);
+        let (bank, book_zone) =
+            (&Bank { entry_class, ..self.terms.bank.clone() }, &commit.settings.time_zone);
         let created_at = bank.zone(book_zone).to_datetime(commit.now);
         let execute_on = bank.execution_date(commit.now, book_zone, self.terms.execute_on);
         let order = Order {
@@ -279,6 +280,7 @@ impl Command for CancelRun {
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<PaymentRun> {
         let mut run = StoredRun::find(&mut commit.sql, &self.name)?;
         if run.state != RunState::Canceled {
+            by.check_approved(run.terms.from.is_none(), "freeing references that have been paid")?;
             let was_reserved = run.is_reserved();
             let position =
                 run.advance(commit, by.actor, "canceled", json!({"reason": self.reason}))?;
@@ -288,8 +290,21 @@ impl Command for CancelRun {
             }
             run.rest(commit, by.actor)?;
             run.save_dispatch(commit)?;
+            if let Some(original) = run.reverses.filter(|_| was_reserved) {
+                let mut recorder = Recorder::default();
+                recorder.read_payments(&mut commit.sql, [original])?;
+                recorder.note(
+                    Cause::new(json!({"by_run": run.name})),
+                    [(original, Fact::Kept, Default::default())],
+                );
+                recorder.write(commit, by.actor)?;
+            }
         }
         run.shown(&mut commit.sql, commit.settings)
+    }
+
+    fn effect(run: &PaymentRun) -> serde_json::Value {
+        json!({"states": run.states})
     }
 }
 

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 use oncebook_core::account::AccountName;
 use oncebook_core::money::Currency;
-use oncebook_core::payment::{Bank, Fact, Id, Payee, PaymentState, reference_key};
+use oncebook_core::payment::{Bank, EntryClass, Fact, Id, Payee, PaymentState, reference_key};
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::spelling::{Spelling, hex};
 use oncebook_core::text::{Text, check_line, check_name, quoted};
@@ -51,6 +51,9 @@ pub struct CreateRun {
     /// The day to which the debit belongs. In a closed period, it is an adjustment.
     #[serde(default, with = "Strict::<Option<Date>>")]
     pub effective_on: Option<Date>,
+    /// For NACHA. By default, the bank's.
+    #[serde(default)]
+    pub entry_class: Option<EntryClass>,
     /// Each reference has been rejected or returned, and is paid anew.
     #[serde(default)]
     pub reissue: bool,
@@ -139,6 +142,7 @@ impl CreateRun {
             self.from,
             self.execute_on,
             self.effective_on,
+            self.entry_class,
             self.reissue
         ]));
         let mut sorted: Vec<&Checked> = payees.iter().collect();
@@ -158,11 +162,17 @@ impl CreateRun {
     }
 
     fn plan(&self, sql: &mut Transaction<'_>, settings: &Settings, actor: &Actor) -> Result<Plan> {
-        let bank = Rules::read(sql, settings)?
-            .config
-            .banks
-            .remove(&self.bank)
-            .ok_or_else(|| not_found("bank", &self.bank))?;
+        let mut banks = Rules::read(sql, settings)?.config.banks;
+        let bank = banks.remove(&self.bank).ok_or_else(|| not_found("bank", &self.bank))?;
+        if self.entry_class.is_some() && !bank.is_nacha() {
+            return Err(Code::Invalid.because("only a NACHA run has an entry class").into());
+        }
+        if let Some((other, _)) = banks.iter().find(|(_, other)| bank.collides_with(other)) {
+            let detail = format!(
+                "the bank {other} sends NACHA files for the same account or company id, and the two would be numbered alike; make one a shadow"
+            );
+            return Err(Code::Invalid.because(detail).into());
+        }
         let currency = find_account(sql, actor, &bank.account)?.currency;
         bank.check_currency(currency)?;
         if let Some(from) = &self.from
@@ -198,6 +208,7 @@ impl CreateRun {
                 from,
                 execute_on,
                 effective_on,
+                entry_class: self.entry_class,
                 is_reissue: self.reissue,
                 created_by,
                 created_on: today,

@@ -17,7 +17,7 @@ use crate::Result;
 use crate::book::{Actor, Commit};
 use crate::imports::{StoredLine, claims_on, lines_by_id};
 
-/// After its execution date, for a debit that names no id.
+/// Of its execution date, for a debit that names no id.
 const BOOKED_WITHIN_DAYS: i64 = 7;
 /// No notice of a return comes later than this after its money.
 const OPEN_FOR_DAYS: i64 = 70;
@@ -232,11 +232,12 @@ impl Reader<'_> {
         let texts = [&line.description, &line.counterparty, &line.reference];
         let has_the_text =
             self.lump_text.as_ref().is_some_and(|text| texts.iter().any(|own| text.is_match(own)));
-        let near = "SELECT run_id FROM payment_file WHERE bank = ?1 AND execute_on >= ?2 AND created_on <= ?3";
+        let near = "SELECT run_id FROM payment_file WHERE bank = ?1 AND execute_on >= ?2 AND created_on <= ?3 AND execute_on <= ?4";
         let terms = values![
             self.answering.name,
             line.booked_on.saturating_sub(BOOKED_WITHIN_DAYS.days()),
-            line.booked_on
+            line.booked_on,
+            line.booked_on.saturating_add(BOOKED_WITHIN_DAYS.days())
         ];
         let (mut open, mut paid) = (Vec::new(), Vec::new());
         for run_id in sql.all(near, &terms, |row| row.get::<i64>(0))? {
@@ -290,7 +291,9 @@ impl Reader<'_> {
         );
         if !(line.is_reversal
             || has_a_reason
-            || RETURN_WORDS.iter().any(|word| text.contains(word)))
+            || text
+                .split(|letter: char| !letter.is_alphabetic())
+                .any(|word| RETURN_WORDS.iter().any(|start| word.starts_with(start))))
         {
             return Ok(Reading::Foreign);
         }
@@ -320,13 +323,32 @@ impl Reader<'_> {
             .collect();
         // Which of several it is makes no difference if each is known to be coming back.
         let are_alike = equal.iter().all(|id| payment(id).standing.has(Fact::Bounced));
-        Ok(match equal[..] {
-            [first, ..] if equal.len() == 1 || are_alike => Reading::Of(vec![first]),
+        let fitting = match equal[..] {
+            [first, ..] if equal.len() == 1 || are_alike => vec![first],
             [_, _, ..] => {
-                Reading::Unclear(format!("it fits {} payments that are to come back", equal.len()))
+                return Ok(Reading::Unclear(format!(
+                    "it fits {} payments that are to come back",
+                    equal.len()
+                )));
             }
-            _ if self.recorder.sum_of(&awaited) == line.amount_minor.into() => Reading::Of(awaited),
-            _ => Reading::Later,
-        })
+            _ if self.recorder.sum_of(&awaited) == line.amount_minor.into() => awaited,
+            _ => return Ok(Reading::Later),
+        };
+        // That we have asked for money does not show that this is it.
+        let reversal = "SELECT f.run_id FROM payment_run r JOIN payment_file f ON f.run_id = r.id JOIN dispatch d ON d.run_id = r.id
+            WHERE r.reverses = ?1 AND f.created_on <= ?2 AND d.sends > 0";
+        for asked in fitting
+            .iter()
+            .map(payment)
+            .filter(|one| !one.standing.has(Fact::Bounced) && !one.standing.has(Fact::Rejected))
+        {
+            if sql.number(reversal, &values![asked.id, line.booked_on])?.is_none() {
+                return Ok(Reading::Unclear(format!(
+                    "it may be {}, which has been recalled",
+                    quoted(&asked.reference)
+                )));
+            }
+        }
+        Ok(Reading::Of(fitting))
     }
 }

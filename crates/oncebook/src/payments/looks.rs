@@ -37,16 +37,25 @@ pub(super) fn looks_at(
 ) -> Result<(Vec<Look>, u64)> {
     let mut earlier: HashMap<&str, Vec<Earlier>> =
         payees.iter().map(|checked| (checked.identity.as_str(), Vec::new())).collect();
-    let last_few = "SELECT p.identity, p.id, p.run_id, p.amount, p.payee,
-            (SELECT standing FROM payment_step WHERE payment_id = p.id ORDER BY position DESC LIMIT 1)
-        FROM payment p WHERE p.identity = ANY(?1) ORDER BY p.id DESC LIMIT 4";
-    let identities: Vec<Value<'_>> = earlier.keys().copied().map(Value::Text).collect();
-    sql.for_each_of(last_few, &[], &identities, |row| {
-        let standing = Standing::from_number(row.get::<Option<i64>>(5)?.unwrap_or(0));
-        let payment = (row.get(1)?, row.get(2)?, row.get(3)?, from_json(row.text(4)?)?, standing);
-        earlier.get_mut(row.text(0)?).into_iter().for_each(|known| known.push(payment.clone()));
-        Ok(())
-    })?;
+    // Drafts must not push the last payment that was sent out of sight.
+    for (wanted, limit) in
+        [("", 4), ("AND (SELECT sends FROM dispatch WHERE run_id = p.run_id) > 0", 1)]
+    {
+        let last_few = format!(
+            "SELECT p.identity, p.id, p.run_id, p.amount, p.payee,
+                (SELECT standing FROM payment_step WHERE payment_id = p.id ORDER BY position DESC LIMIT 1)
+            FROM payment p WHERE p.identity = ANY(?1) {wanted} ORDER BY p.id DESC LIMIT {limit}"
+        );
+        let asked = earlier.iter().filter(|(_, known)| wanted.is_empty() || known.len() == 4);
+        let identities: Vec<Value<'_>> = asked.map(|(identity, _)| Value::Text(identity)).collect();
+        sql.for_each_of(&last_few, &[], &identities, |row| {
+            let standing = Standing::from_number(row.get::<Option<i64>>(5)?.unwrap_or(0));
+            let payment =
+                (row.get(1)?, row.get(2)?, row.get(3)?, from_json(row.text(4)?)?, standing);
+            earlier.get_mut(row.text(0)?).into_iter().for_each(|known| known.push(payment.clone()));
+            Ok(())
+        })?;
+    }
     let (mut runs, mut looks, mut twins) = (Runs::default(), Vec::new(), HashMap::default());
     for (_, run_id, ..) in earlier.values().flatten() {
         runs.known(sql, *run_id)?;
@@ -62,7 +71,8 @@ pub(super) fn looks_at(
         };
         match real()
             .filter(|(.., last, _)| !last.destination().is_empty())
-            .max_by_key(|(id, ..)| *id)
+            // The last that a second person approved, or else the first that is known.
+            .max_by_key(|(id, run_id, ..)| if runs.0[run_id].is_reserved() { *id } else { -id })
         {
             Some((.., last, _)) if last.destination() != destination => {
                 look(

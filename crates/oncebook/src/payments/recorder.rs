@@ -134,7 +134,8 @@ impl Recorder {
                 sum.add(before.footprint(is_reserved), -payment.amount_minor);
                 steps.push(Step { payment_id, fact, codes, before, after: payment.standing });
                 self.answered.extend(
-                    (!matches!(fact, Fact::Recalled | Fact::Reissued)).then_some(payment.run_id),
+                    (!matches!(fact, Fact::Recalled | Fact::Kept | Fact::Reissued))
+                        .then_some(payment.run_id),
                 );
             }
         }

@@ -115,11 +115,15 @@ impl Command for ResolvePayments {
         };
         let fact = match (self.finding, self.line) {
             // A reversal has no payments of its own, and this ends it.
-            (Finding::Unpaid, _) if run.reverses.is_some() => Fact::Rejected,
+            (Finding::Unpaid, _) if run.reverses.is_some() => {
+                recorder.read_payments(&mut commit.sql, run.reverses)?;
+                chosen.extend(run.reverses);
+                Fact::Kept
+            }
             _ if chosen.is_empty() => {
                 return wrong_state("none of the run's payments is in flight; name the references");
             }
-            (Finding::Unpaid, _) if all_are(|standing| standing.is_in_flight()) => Fact::Rejected,
+            (Finding::Unpaid, _) if all_are(|standing| standing.is_in_flight()) => Fact::Released,
             (Finding::Returned, _) if all_are(|standing| standing.times_paid() == 1) => {
                 Fact::Bounced
             }

@@ -108,6 +108,18 @@ impl Turn<'_> {
             if let Err(refusal) = Error::split(run.check_originals(&mut commit.sql))? {
                 return run.set_back(commit, &refusal.detail).map(|()| None);
             }
+            let last_day = run
+                .file
+                .as_ref()
+                .map(|file| run.terms.bank.calendar().add(file.execute_on, SETTLES_WITHIN));
+            if run.state == Approved && last_day < Some(commit.today) {
+                return run
+                    .set_back(
+                        commit,
+                        "its execution date is long past; cancel it, and create it anew",
+                    )
+                    .map(|()| None);
+            }
             run.advance(
                 commit,
                 &Actor::oncebook(),

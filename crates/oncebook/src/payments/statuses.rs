@@ -121,6 +121,7 @@ pub(super) fn apply_report(
             Meaning::Duplicate if was_resent => continue,
             Meaning::Duplicate | Meaning::Doubtful => Fact::Doubted,
             Meaning::Accepted => Fact::Accepted,
+            Meaning::Paid => Fact::Confirmed,
             Meaning::Rejected => Fact::Rejected,
         };
         facts.push((payment_id, fact, verdict.codes()));

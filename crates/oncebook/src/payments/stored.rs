@@ -6,7 +6,7 @@ use oncebook_core::account::AccountName;
 use oncebook_core::entry::{NewEntry, NewPosting};
 use oncebook_core::money::Currency;
 use oncebook_core::payment::{
-    Bank, Footprint, Id, IdKind, Payee, PaymentState, Standing, reference_key,
+    Bank, EntryClass, Footprint, Id, IdKind, Payee, PaymentState, Standing, reference_key,
 };
 use oncebook_core::text::{Text, check_line};
 use oncebook_store::{Row, Transaction, Value, values};
@@ -46,6 +46,7 @@ pub(super) struct Terms {
     pub from: Option<AccountName>,
     pub effective_on: Option<Date>,
     pub execute_on: Option<Date>,
+    pub entry_class: Option<EntryClass>,
     pub is_reissue: bool,
     pub created_by: Text,
     pub created_on: Date,

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use oncebook_core::matching::Matching;
 use oncebook_core::money::Currency;
+use oncebook_core::payment::masked;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::rules::{Config, Control, Profile};
 use oncebook_core::text::quoted;
@@ -217,8 +218,12 @@ pub(crate) fn set(
         return Ok(RulesChange { version: current.version, changed });
     }
     let change = RulesChange { version: current.version + 1, changed };
-    let (position, config) =
-        (commit.audit(by, "rules.changed", &change)?, to_json(&change.changed));
+    let mut told = change.clone();
+    for bank in told.changed.banks.values_mut() {
+        let numbers = [&mut bank.iban, &mut bank.account_number].into_iter();
+        numbers.filter(|number| !number.is_empty()).for_each(|number| *number = masked(number));
+    }
+    let (position, config) = (commit.audit(by, "rules.changed", &told)?, to_json(&change.changed));
     commit.append(&Rows::one(&RULE_CHANGE, values![change.version, position, config.as_str()]))?;
     commit.forget::<Arc<Rules>>();
     Ok(change)

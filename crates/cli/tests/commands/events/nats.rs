@@ -120,10 +120,9 @@ fn a_consumed_message_has_one_effect_wherever_the_consumer_dies() {
             (json!("30.00"), json!(0))
         );
         let parked = json(place, "inbox list")["items"].take();
-        assert_eq!(
-            [0, 1].map(|at| parked[at]["problem"]["code"].clone()),
-            ["key_reused", "invalid"]
-        );
+        let mut codes = [0, 1].map(|at| parked[at]["problem"]["code"].as_str().unwrap());
+        codes.sort_unstable();
+        assert_eq!(codes, ["invalid", "key_reused"]);
 
         let _server = Server::start_with(place, "", variables);
         broker.restart();

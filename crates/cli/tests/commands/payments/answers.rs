@@ -111,6 +111,70 @@ on_both_stores!(
         assert_sound(place);
     }
 
+    fn a_payment_that_the_bank_may_have_paid_is_not_reissued(place: &Place) {
+        employer(place, &[SEPA, FOLDER]);
+        let (first, reissue) =
+            (approved(place, "first", 1..2), |name| format!("{} --reissue", creation(name)));
+        work(place, &[]);
+        let release =
+            || with_a_second_person(place, "run resolve first --finding unpaid --reason r");
+        release();
+        answer(place, &status_report(&first, "ACCP", &[]));
+        assert_eq!(
+            json!([open_breaks(place), balance(place, "liabilities:clearing:main")]),
+            json!([["contradiction"], "100.01"])
+        );
+        refusal(place, &reissue("second"));
+        release();
+        json(place, &reissue("second"));
+        let second = json(place, "--as controller run approve second");
+        work(place, &[]);
+        answer(place, &status_report(&second, "RJCT AC01", &[]));
+        json(place, &reissue("third"));
+        answer(
+            place,
+            &statement(
+                &today(place),
+                &[("-100.01", &of_each_payment(place, "first", "end_to_end_id")[0])],
+            ),
+        );
+        assert!(refusal(place, "--as controller run approve third").contains("after all"));
+        assert_sound(place);
+    }
+
+    fn a_line_that_only_looks_like_a_payments_is_not_posted(place: &Place) {
+        employer(place, &[SEPA, FOLDER, "statement_text = 'payroll'"]);
+        approved(place, "pay", 1..2);
+        write_payees(place, 2..3);
+        json(place, &format!("{} --execute-on 2099-01-05", creation("far")));
+        json(place, "--as controller run approve far");
+        work(place, &[]);
+        let (id, day) = (&of_each_payment(place, "pay", "end_to_end_id")[0], today(place));
+        answer(
+            place,
+            &format!("date,amount,currency,reference,account\n{day},100.01,EUR,{id},{}\n", iban(7)),
+        );
+        assert_eq!(of_each_payment(place, "pay", "state"), ["submitted"]);
+        let own = |(amount, text)| format!("{day},{amount},EUR,{text},DE89370400440532013000\n");
+        let lines = [
+            ("-100.01", &**id),
+            ("-100.02", "Payroll"),
+            ("100.01", "Partner"),
+            ("100.01", "Tax return"),
+        ];
+        answer(
+            place,
+            &format!("date,amount,currency,description,account\n{}", lines.map(own).concat()),
+        );
+        json(place, "payment recall E1 --reason r");
+        work(place, &[]);
+        assert_eq!(
+            ["pay", "far"].map(|name| of_each_payment(place, name, "state")),
+            [["settled"], ["submitted"]]
+        );
+        assert_eq!(open_breaks(place), ["recall", "unmatched_answer"]);
+    }
+
     fn the_bank_account_reconciles_with_what_payments_have_posted(place: &Place) {
         employer(place, &[SEPA, FOLDER]);
         approved(place, "pay", 1..5);

@@ -109,6 +109,20 @@ on_both_stores!(
         assert_eq!(place.count("payment"), 0);
     }
 
+    fn one_account_has_one_numbering_for_both_classes(place: &Place) {
+        employer(place, &[NACHA, FOLDER]);
+        approved(place, "staff", 1..2);
+        write_payees(place, 2..3);
+        json(place, &format!("{} --entry-class CCD", creation("suppliers")));
+        json(place, "--as controller run approve suppliers");
+        let file = String::from_utf8(run(place, "run file suppliers").stdout).unwrap();
+        assert!(file.contains("B094101") && file.contains("CCDPAYMENT"), "{file}");
+        let config = fs::read_to_string(place.folder().join("oncebook.toml")).unwrap();
+        place.write("oncebook.toml", config.replace("banks.main", "banks.twin"));
+        write_payees(place, 3..4);
+        assert!(refusal(place, &creation("more")).contains("numbered alike"));
+    }
+
     fn a_return_that_fits_two_payments_is_a_break(place: &Place) {
         employer(place, &[NACHA, FOLDER, "first_trace = 9999998"]);
         approved(place, "first", 1..3);
@@ -144,6 +158,9 @@ on_both_stores!(
         };
         go_round("--return 77000001");
         assert_eq!(of_each_payment(place, "pay", "state"), ["returned", "settled", "settled"]);
+        json(place, "--as clerk payment reverse E3 mistaken --reason r");
+        json(place, "--as controller run approve mistaken");
+        json(place, "run cancel mistaken --reason r");
         json(place, "--as clerk payment reverse E2 back --reason r");
         assert!(
             refusal(place, "--as clerk payment reverse E2 twice --reason r")

@@ -32,7 +32,7 @@ pub fn employer(place: &Place, terms: &[&str]) {
         format!("key,effective_on,debit,credit,amount,currency\n{}", rows.concat()),
     );
     json(place, "post opening.csv --open-accounts");
-    bank_works(place, "--opening-balance 9000000");
+    bank_works(place, "--opening-balance 9000000.00");
 }
 
 pub fn iban(number: u64) -> String {

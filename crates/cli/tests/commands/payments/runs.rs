@@ -32,7 +32,7 @@ on_both_stores!(
         place.write("payees.csv", format!("reference,name,iban,amount\nA,N,{},1\n", iban(2)));
         assert_eq!(json(place, &creation("third"))["looks"][0]["kind"], "changed_details");
         let events = json(place, "events").to_string();
-        assert!(events.contains("run.approved") && !events.contains(&iban(1)[4..]));
+        assert!(events.contains("run.approved") && !events.contains("37040044"), "{events}");
         assert_sound(place);
     }
 
@@ -43,6 +43,39 @@ on_both_stores!(
         write_payees(place, 2..4);
         assert!(refusal(place, &creation("pay")).contains("E2"));
         assert_eq!((place.count("entry"), place.count("payment")), (2, 2));
+        with_a_second_person(place, "run cancel old --reason r");
+        json(place, &creation("pay"));
+    }
+
+    fn drafts_do_not_hide_changed_details(place: &Place) {
+        employer(place, &[SEPA, FOLDER]);
+        let create = |number: u64, iban: &str| {
+            place.write(
+                "payees.csv",
+                format!("reference,name,iban,amount\nE{number},N,{iban},{number}\n"),
+            );
+            creation(&format!("pay{number}"))
+        };
+        json(place, &create(1, &iban(1)));
+        json(place, "--as controller run approve pay1");
+        work(place, &[]);
+        for number in 2..8 {
+            assert_eq!(
+                json(place, &create(number, &iban(2)))["looks"][0]["kind"],
+                "changed_details"
+            );
+        }
+        assert!(refusal(place, &create(8, "TR330006100519786457841326")).contains("only SEPA"));
+    }
+
+    fn a_file_whose_date_is_long_past_is_not_sent(place: &Place) {
+        employer(place, &[SEPA, FOLDER]);
+        approved(place, "pay", 1..2);
+        let_pass(place, 20 * 86_400);
+        work(place, &[]);
+        assert_eq!(json!([bank_works(place, ""), open_breaks(place)]), json!([0, ["not_sent"]]));
+        json(place, "run cancel pay --reason r");
+        assert_all_done(place, 0);
     }
 
     fn a_shadow_run_is_built_and_never_sent(place: &Place) {
@@ -56,14 +89,12 @@ on_both_stores!(
     fn retroactive_pay_leaves_a_closed_period_as_it_was(place: &Place) {
         employer(place, &[SEPA, FOLDER]);
         json(place, "period close 2020-01-31");
+        let closed = || json(place, "report trial-balance --to 2020-01-31")["items"].take();
+        let before = closed();
         write_payees(place, 1..2);
         json(place, &format!("{} --effective-on 2020-01-31", creation("pay")));
         json(place, "--as controller run approve pay");
-        assert_eq!(
-            ["liabilities:wages --effective-on 2020-01-31", "liabilities:wages"]
-                .map(|account| balance(place, account)),
-            ["9000000.00", "8999899.99"]
-        );
+        assert_eq!((closed(), balance(place, "liabilities:wages")), (before, json!("8999899.99")));
         assert_sound(place);
     }
 
