@@ -126,7 +126,7 @@ impl Payee {
     /// What tells the same payee in another run.
     pub fn identity(&self) -> Text {
         if self.payee_id.is_empty() {
-            crate::reference::letters_and_digits(&self.name)
+            crate::reference::letters_and_digits(&bank_text(&self.name))
         } else {
             Text::from("#") + &self.payee_id
         }

@@ -16,6 +16,7 @@ mod items;
 mod listing;
 mod matches;
 mod pass;
+mod publishing;
 mod query;
 mod run;
 mod schedule;
