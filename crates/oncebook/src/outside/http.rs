@@ -91,6 +91,10 @@ impl HttpClient {
         let request = request.map_err(|error| Failure::NeverSent(error.to_string()))?;
         let sent = match *request.body() {
             Some(body) => self.agent.run(request.map(|_| body)),
+            // Otherwise it would be chunked, which many servers refuse.
+            None if !request.method().is_safe() => {
+                self.agent.run(request.map(|_| &[][..] as &[u8]))
+            }
             None => self.agent.run(request.map(drop)),
         };
         let response = sent.map_err(|error| {
@@ -172,4 +176,17 @@ pub(crate) fn check_url(url: &str, reach: Reach) -> Result<(), Refusal> {
 pub(crate) fn origin_of(url: &str) -> &str {
     let host_starts = url.find("://").map_or(0, |at| at + 3);
     url[host_starts..].find(['/', '?', '#']).map_or(url, |end| &url[..host_starts + end])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_post_with_no_body_states_its_length() {
+        let peer = oncebook_testkit::Peer::start(|_| oncebook_testkit::Response::status(200));
+        let client = HttpClient::new(Reach::Anywhere, Duration::from_secs(60));
+        client.send(Request::post(&peer.url).body(None)).unwrap();
+        assert_eq!(peer.received()[0].header("content-length"), "0");
+    }
 }
