@@ -15,7 +15,9 @@ class Provider(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         status = "rejected" if request["amount"] == "13.00" else "paid"
         key = self.headers["Idempotency-Key"]
-        payout = payouts.setdefault(key, {"id": f"po_{len(payouts) + 1}", "status": status})
+        payout = payouts.setdefault(
+            key, {"id": f"po_{len(payouts) + 1}", "status": status}
+        )
         if request["amount"] != "99.00":
             self.answer(payout)
 
