@@ -36,8 +36,8 @@ on_both_stores!(
             for at in order {
                 answer(place, &answers[at]);
             }
-            answers.iter().for_each(|again| place_again(place, again));
-            work(place, &[]);
+            // With other bytes, so that none is known as the same file.
+            answers.iter().for_each(|again| answer(place, &format!("{again}\n")));
             assert_eq!(
                 of_each_payment(place, "pay", "state"),
                 ["rejected", "returned", "settled", "settled"]
@@ -175,6 +175,19 @@ on_both_stores!(
         assert_eq!(open_breaks(place), ["recall", "unmatched_answer"]);
     }
 
+    fn a_batchs_status_goes_before_its_groups(place: &Place) {
+        employer(place, &[SEPA, FOLDER]);
+        let run = approved(place, "pay", 1..3);
+        work(place, &[]);
+        let first = &of_each_payment(place, "pay", "end_to_end_id")[0];
+        let report = status_report(&run, "ACTC", &[(first, "ACCP")]);
+        answer(
+            place,
+            &report.replace("</OrgnlPmtInfId>", "</OrgnlPmtInfId><PmtInfSts>RJCT</PmtInfSts>"),
+        );
+        assert_eq!(of_each_payment(place, "pay", "state"), ["accepted", "rejected"]);
+    }
+
     fn the_bank_account_reconciles_with_what_payments_have_posted(place: &Place) {
         employer(place, &[SEPA, FOLDER]);
         approved(place, "pay", 1..5);
@@ -194,9 +207,3 @@ on_both_stores!(
         );
     }
 );
-
-/// With other bytes, so that it is not known as the same file.
-fn place_again(place: &Place, content: &str) {
-    place.write("answer", format!("{content}\n"));
-    json(place, "import answer --source main");
-}

@@ -123,6 +123,23 @@ on_both_stores!(
         assert!(refusal(place, &creation("more")).contains("numbered alike"));
     }
 
+    fn a_notification_of_change_is_a_break_and_a_look_and_moves_no_money(place: &Place) {
+        employer(place, &[NACHA, FOLDER]);
+        approved(place, "first", 1..2);
+        work(place, &[]);
+        bank_works(place, "--return 77000001 --acknowledge-late 3600");
+        let returns =
+            fs::read_to_string(place.folder().join("bank/held/000001-returns.ach")).unwrap();
+        answer(place, &returns.replace("799R02", "798C01").replace("0000010001", "0000000000"));
+        assert_eq!(
+            json!([open_breaks(place), balance(place, "liabilities:clearing:main")]),
+            json!([["changed_details"], "100.01"])
+        );
+        let payees = fs::read_to_string(place.folder().join("payees.csv")).unwrap();
+        place.write("payees.csv", payees.replace("\nE", "\nF"));
+        assert_eq!(json(place, &creation("second"))["looks"][0]["kind"], "outdated_details");
+    }
+
     fn a_return_that_fits_two_payments_is_a_break(place: &Place) {
         employer(place, &[NACHA, FOLDER, "first_trace = 9999998"]);
         approved(place, "first", 1..3);
