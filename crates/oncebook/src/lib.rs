@@ -106,8 +106,8 @@ pub use crate::access::{
     TokenTerms,
 };
 pub use crate::app::{
-    ApproveProposal, Book, GetOutcomes, Outcome, Outcomes, Propose, TestBench, Trial, WorkReport,
-    check_idempotent,
+    ApproveProposal, Book, CheckIdempotent, GetOutcomes, Outcome, Outcomes, Propose, TestBench,
+    Trial, TrialReport, WorkReport, check_idempotent,
 };
 pub use crate::approvals::{
     GetProposal, ListProposals, PROPOSAL_LIFECYCLE, Proposal, ProposalState, RejectProposal,

@@ -65,7 +65,7 @@ pub fn add_evidence(api: &mut Api, path: &'static str) {
         let request: ExportEvidence = incoming.parameters(false)?;
         let ticket = gate.enter(&book, Lane::LongRead)?;
         let write = move || {
-            let key = gate.signing_key.as_ref().ok_or_else(|| {
+            let key = gate.equipment.signing_key.as_ref().ok_or_else(|| {
                 Code::NotFound.because("this server signs no packs; start it with --signing-key")
             })?;
             book.evidence(&actor, &request, key)

@@ -4,7 +4,9 @@ use std::io;
 
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
-use oncebook::{Code, Command, CompareFiles, Comparison, Query};
+use oncebook::{
+    CheckIdempotent, Code, Command, CompareFiles, Comparison, DataFile, Query, TrialReport, Upload,
+};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -89,5 +91,30 @@ pub fn add_comparison(api: &mut Api, path: &'static str) {
             reply(&book.compare(&actor, &[left, right], &request)?).map_err(Problem::internal)
         };
         ticket.run(compare).await?
+    });
+}
+
+pub fn add_trials(api: &mut Api, path: &'static str) {
+    let operation =
+        (api.document.operation::<CheckIdempotent>(path, CheckIdempotent::NEEDS).with_query())
+            .with_files_body("file", MAX_FILE_BYTES)
+            .replying(StatusCode::OK, api.document.schema::<TrialReport>());
+    api.add(Method::PUT, operation, |gate, mut incoming| async move {
+        let Caller { book, actor } =
+            gate.authenticate(incoming.bearer()?, CheckIdempotent::NEEDS).await?;
+        let bench = gate
+            .equipment
+            .bench
+            .ok_or_else(|| Code::NotFound.because("this server runs no trials"))?;
+        let ticket = gate.enter(&book, Lane::LongRead)?;
+        let request: CheckIdempotent = incoming.parameters(false)?;
+        let uploads = incoming.form(&["file"], MAX_FILE_BYTES).await?;
+        let check = move || {
+            let kept = |(_, Upload { name, content })| Ok((name, DataFile::of_bytes(&content)?));
+            let files = uploads.into_iter().map(kept).collect::<oncebook::Result<Vec<_>>>()?;
+            let bench = bench().map_err(Problem::internal)?;
+            Ok(json(StatusCode::OK, &book.check_idempotent(&actor, &files, request, &*bench)?))
+        };
+        ticket.run(check).await?
     });
 }

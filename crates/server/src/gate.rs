@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use oncebook::{Actor, Book, Code, Permission, SecretHash, SigningKey};
+use oncebook::{Actor, Book, Code, Permission, SecretHash, SigningKey, TestBench};
 use parking_lot::RwLock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
@@ -17,8 +17,7 @@ const MAX_FOLLOWERS: usize = 512;
 #[derive(Debug)]
 pub struct Gate {
     pub books: Vec<Arc<Book>>,
-    /// For evidence packs.
-    pub signing_key: Option<SigningKey>,
+    pub equipment: Equipment,
     /// Only for queued writes, where the commit checks the token again.
     remembered: RwLock<HashMap<SecretHash, Caller>>,
     /// For each book, so that one that is slow cannot hold up another, and last for finding tokens.
@@ -26,6 +25,16 @@ pub struct Gate {
     /// The places for those who wait for events.
     followers: Arc<Semaphore>,
     is_closed: watch::Sender<bool>,
+}
+
+pub type MakeBench = fn() -> std::io::Result<Box<dyn TestBench>>;
+
+/// What some routes need of the program that serves them.
+#[derive(Debug, Default)]
+pub struct Equipment {
+    /// For evidence packs.
+    pub signing_key: Option<SigningKey>,
+    pub bench: Option<MakeBench>,
 }
 
 /// For each lane, the places for requests that have come in, and for those that are running.
@@ -62,7 +71,7 @@ impl Lane {
 }
 
 impl Gate {
-    pub fn new(books: Vec<Book>, signing_key: Option<SigningKey>) -> Self {
+    pub fn new(books: Vec<Book>, equipment: Equipment) -> Self {
         let lanes = |_| {
             [[1024, 8], [512, 4], [64, 4], [64, 2]]
                 .map(|lane| lane.map(|places| Arc::new(Semaphore::new(places))))
@@ -70,7 +79,7 @@ impl Gate {
         Self {
             lanes: (0..=books.len()).map(lanes).collect(),
             books: books.into_iter().map(Arc::new).collect(),
-            signing_key,
+            equipment,
             remembered: RwLock::default(),
             followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
             is_closed: watch::Sender::new(false),

@@ -143,21 +143,35 @@ impl Incoming {
         names: [&str; N],
         max_bytes: usize,
     ) -> Result<[Option<Upload>; N], Problem> {
+        let mut parts = [const { None }; N];
+        for (at, upload) in self.form(&names, max_bytes).await? {
+            if parts[at].replace(upload).is_some() {
+                return Err(invalid(format!("the form has the part {} twice", names[at])).into());
+            }
+        }
+        Ok(parts)
+    }
+
+    /// Each part as it comes, with the place of its name among `names`.
+    pub async fn form(
+        &mut self,
+        names: &[&str],
+        max_bytes: usize,
+    ) -> Result<Vec<(usize, Upload)>, Problem> {
         let unreadable = |error| invalid(format!("the body is no multipart form: {error}"));
         let media_type =
             self.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let boundary =
             multer::parse_boundary(media_type.unwrap_or_default()).map_err(unreadable)?;
         let body = tokio_stream::once(Ok::<_, Infallible>(self.bytes(max_bytes).await?));
-        let (mut form, mut parts) = (multer::Multipart::new(body, boundary), [const { None }; N]);
+        let (mut form, mut parts) = (multer::Multipart::new(body, boundary), Vec::new());
         while let Some(part) = form.next_field().await.map_err(unreadable)? {
             let at = names.iter().position(|name| Some(*name) == part.name());
-            let at = at.filter(|at| parts[*at].is_none()).ok_or_else(|| {
-                invalid(format!("the form takes the parts {}, each once", names.join(", ")))
-            })?;
+            let at = at
+                .ok_or_else(|| invalid(format!("the form takes the parts {}", names.join(", "))))?;
             let name = part.file_name().filter(|name| !name.is_empty()).unwrap_or(names[at]).into();
             let content = part.bytes().await.map_err(unreadable)?.into();
-            parts[at] = Some(Upload { name, content });
+            parts.push((at, Upload { name, content }));
         }
         Ok(parts)
     }

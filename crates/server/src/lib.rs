@@ -29,7 +29,8 @@ use oncebook::{Book, SigningKey};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::gate::Gate;
+pub use crate::gate::MakeBench;
+use crate::gate::{Equipment, Gate};
 
 const HEADERS_WAIT: Duration = Duration::from_secs(30);
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(20);
@@ -46,7 +47,7 @@ pub struct Tls {
 pub struct Server {
     listener: TcpListener,
     tls: Option<RustlsConfig>,
-    signing_key: Option<SigningKey>,
+    equipment: Equipment,
 }
 
 impl Server {
@@ -54,12 +55,17 @@ impl Server {
         let tls = tls.map(Tls::load).transpose()?;
         let listener = TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
-        Ok(Self { listener, tls, signing_key: None })
+        Ok(Self { listener, tls, equipment: Equipment::default() })
     }
 
     /// Without a key, it gives no evidence packs.
     pub fn signing_with(self, signing_key: Option<SigningKey>) -> Self {
-        Self { signing_key, ..self }
+        Self { equipment: Equipment { signing_key, ..self.equipment }, ..self }
+    }
+
+    /// Without a way to make benches, it runs no idempotence trials.
+    pub fn testing_on(self, bench: MakeBench) -> Self {
+        Self { equipment: Equipment { bench: Some(bench), ..self.equipment }, ..self }
     }
 
     pub fn url(&self) -> io::Result<String> {
@@ -77,8 +83,10 @@ impl Server {
             tracing::warn!("listening beyond loopback without TLS, so tokens travel in the clear");
         }
         // The books outlive the runtime, inside which their connections cannot be closed.
-        let (gate, stop) =
-            (Arc::new(Gate::new(books, self.signing_key.take())), AtomicBool::new(false));
+        let (gate, stop) = (
+            Arc::new(Gate::new(books, std::mem::take(&mut self.equipment))),
+            AtomicBool::new(false),
+        );
         // The writer and the database need cores too.
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
         let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -152,6 +152,15 @@ impl Operation {
         self
     }
 
+    /// A form that has one part several times.
+    pub fn with_files_body(self, part: &str, max_bytes: usize) -> Self {
+        let mut this = self.with_form_body(&[part], 1, max_bytes);
+        let form = &mut this.described["requestBody"]["content"]["multipart/form-data"];
+        let schema = &mut form["schema"]["properties"][part];
+        *schema = json!({"type": "array", "minItems": 1, "items": schema.take()});
+        this
+    }
+
     /// Lets `format` choose between JSON and other media types, each under its name.
     pub fn or_replying_as(mut self, formats: &[(&str, &str)]) -> Self {
         let names: Vec<_> =

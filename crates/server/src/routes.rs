@@ -66,6 +66,7 @@ pub fn api() -> Api {
     api.query::<ListEditions>("/v1/datasets/{name}/editions", Read);
     api.command::<ReparseDataset>("/v1/datasets/{dataset}/reparse", OK, LongWrite);
     api.command::<Derive>("/v1/datasets/{name}/derive", OK, LongWrite);
+    files::add_trials(&mut api, "/v1/idempotence-trials");
     api.query::<GetEdition>("/v1/editions/{id}", Read);
     downloads::add_content::<GetEditionContent>(&mut api, "/v1/editions/{id}/content");
     api.command::<WithdrawEdition>("/v1/editions/{id}/withdraw", OK, LongWrite);

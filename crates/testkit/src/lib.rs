@@ -5,8 +5,10 @@ mod peer;
 mod ssh;
 
 use std::path::{Path, PathBuf};
+use std::process::Child;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tempfile::TempDir;
 
 pub use self::broker::{Broker, Published};
@@ -65,6 +67,15 @@ impl Session {
 impl std::fmt::Debug for Session {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Session")
+    }
+}
+
+#[derive(Debug)]
+pub struct Frozen(Pid);
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        kill_process(self.0, Signal::CONT).unwrap();
     }
 }
 
@@ -140,6 +151,15 @@ impl Place {
             "BEGIN IMMEDIATE"
         });
         session
+    }
+
+    /// Stops a process outside any commit. It goes on when the result is dropped.
+    pub fn freeze(&self, process: &Child) -> Frozen {
+        let (_lock, id) = (self.hold_lock(), Pid::from_child(process));
+        kill_process(id, Signal::STOP).unwrap();
+        // On a busy machine its threads run on for a while after the signal.
+        assert!(waitpid(Some(id), WaitOptions::UNTRACED).unwrap().unwrap().1.stopped());
+        Frozen(id)
     }
 
     pub fn session(&self) -> Session {

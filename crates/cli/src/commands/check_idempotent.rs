@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use clap::Args;
-use oncebook::{Book, Call, Load, Location, StoreError, TestBench};
+use oncebook::{Book, Call, DataFile, Load, Location, StoreError, TestBench};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -40,15 +40,29 @@ impl CheckIdempotent {
         if let Some(load) = &self.victim {
             return wait_to_be_killed(global, load, &self.files[0]);
         }
-        let load = self
-            .shape
-            .apply_to(Load { dataset: self.dataset.unwrap_or("trial".into()), ..Load::default() });
-        let config = global.config()?.unwrap_or_default();
-        let trials =
-            oncebook::check_idempotent(&self.files, &load, &config, &Scratch(TempDir::new()?))?;
-        let ok = trials.iter().all(|trial| trial.same);
-        global.show(&json!({"ok": ok, "trials": trials}), |out| {
-            table(out, &["name", ">loads", ">rows", ">revisions", "checksum", "same"], &trials)?;
+        let Load { key, value, types, snapshot, totals, options, .. } =
+            self.shape.apply_to(Load::default());
+        let request = oncebook::CheckIdempotent {
+            dataset: self.dataset,
+            key,
+            value,
+            types,
+            snapshot,
+            totals,
+            options,
+        };
+        let files =
+            self.files.iter().map(|path| Ok((path.display().to_string(), DataFile::at(path)?)));
+        let (files, config) =
+            (files.collect::<oncebook::Result<Vec<_>>>()?, global.config()?.unwrap_or_default());
+        let report = oncebook::check_idempotent(&files, request, &config, &*scratch_bench()?)?;
+        let ok = report.ok;
+        global.show(&report, |out| {
+            table(
+                out,
+                &["name", ">loads", ">rows", ">revisions", "checksum", "same"],
+                &report.trials,
+            )?;
             writeln!(
                 out,
                 "{}",
@@ -61,6 +75,10 @@ impl CheckIdempotent {
         })?;
         Ok(Status::clean_if(ok))
     }
+}
+
+pub fn scratch_bench() -> io::Result<Box<dyn TestBench>> {
+    Ok(Box::new(Scratch(TempDir::new()?)))
 }
 
 impl TestBench for Scratch {

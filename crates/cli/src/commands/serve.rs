@@ -91,7 +91,8 @@ impl Serve {
         let key = self.signing_key.map(|path| SigningKey::from_file(&path, false)).transpose()?;
         let server = Server::bind(self.listen, tls.as_ref())
             .map_err(|error| invalid(format!("cannot listen on {}: {error}", self.listen)))?
-            .signing_with(key);
+            .signing_with(key)
+            .testing_on(super::check_idempotent::scratch_bench);
         let url = server.url()?;
         server.run(books, || {
             tracing::info!(url, "listening");

@@ -8,14 +8,17 @@ const OURS: &str =
 const BANK: &str = "Datum;Betrag (EUR);Text\n06.01.2026;10,00;inv 1\n06.01.2026;4,90;inv 2\n";
 
 fn compare(client: &Client, parameters: &str, parts: &[(&str, &str)]) -> Reply {
+    send_form(client, &format!("/v1/comparison?{parameters}"), parts)
+}
+
+fn send_form(client: &Client, path: &str, parts: &[(&str, &str)]) -> Reply {
     let part = |(name, text): &(&str, &str)| {
         format!(
             "--edge\r\nContent-Disposition: form-data; name=\"{name}\"; filename=\"{name}.csv\"\r\n\r\n{text}\r\n"
         )
     };
     let body = parts.iter().map(part).collect::<String>() + "--edge--\r\n";
-    let path = format!("/v1/comparison?{parameters}");
-    client.put(&path, "multipart/form-data; boundary=edge", body.as_bytes())
+    client.put(path, "multipart/form-data; boundary=edge", body.as_bytes())
 }
 
 on_both_stores!(
@@ -72,6 +75,27 @@ on_both_stores!(
         let unreadable = compare(&client, "", &[files[0], ("right", "x")]);
         assert_eq!(unreadable.problem(), (400, "malformed"));
         assert!(unreadable.body["detail"].as_str().unwrap().starts_with("\"right/right.csv"));
+    }
+
+    fn idempotence_is_tried_as_on_the_command_line(place: &Place) {
+        let (admin, server) = (shop(place), Server::start(place, ""));
+        let (client, later) = (server.client(&admin), OURS.replace(",5,", ",6,"));
+        let trials = |parameters: &str, parts: &[(&str, &str)]| {
+            send_form(&client, &format!("/v1/idempotence-trials?{parameters}"), parts)
+        };
+        place.write("first.csv", OURS);
+        place.write("later.csv", &later);
+        let shown = json(place, "check-idempotent first.csv later.csv --key reference");
+        assert_eq!((&shown["ok"], &shown["trials"][4]["revisions"]), (&json!(true), &json!(3)));
+        let files = [("file", OURS), ("file", &later)];
+        assert_eq!(trials("key=reference", &files).body, shown);
+
+        client.make("/v1/rules", &json!({"datasets": {"sales": {"key": ["reference"]}}}));
+        assert_eq!(trials("dataset=sales", &files).body, shown);
+        assert_eq!(trials("key=reference", &[]).problem(), (400, "invalid"));
+        let doubled = trials("key=date", &files);
+        assert!(doubled.body["detail"].as_str().unwrap().contains("file.csv"), "{doubled:?}");
+        assert_eq!(place.count("edition"), 0);
     }
 
     fn a_server_with_a_key_gives_packs_and_any_server_checks_them(place: &Place) {

@@ -1,23 +1,57 @@
 //! Loads the same files in several untidy ways, each into a scratch book, and compares the results.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jiff::civil::date;
 use jiff::{Span, ToSpan};
-use oncebook_core::dataset::{Definition, Names, Types, When};
+use oncebook_core::dataset::{Definition, Names, TotalRows, Types, When};
 use oncebook_core::quality::Quality;
 use oncebook_core::refusal::Code;
 use oncebook_core::rules::Config;
 use oncebook_core::spelling::{Spelling, hex};
+use oncebook_formats::ReadOptions;
 use oncebook_formats::observations::ObservationFile;
 use oncebook_store::Location;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::Book;
-use crate::book::{Actor, BookOptions, Call};
+use crate::book::{Actor, BookOptions, Call, Permission, Role};
 use crate::datasets::{DataFile, GetDataset, Load, QueryDataset};
+use crate::rules::Rules;
 use crate::{Error, Result};
+
+/// Each trial reads the rows as they were after each file, so its time grows with the square of this.
+const MAX_FILES: usize = 100;
+
+/// Load files once, twice, shuffled, split and killed halfway, in scratch books, and compare the
+/// results. The files are successive editions, the earliest first.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CheckIdempotent {
+    /// One that the rules define. Without it, give the key.
+    pub dataset: Option<String>,
+    /// The columns that make the record key.
+    pub key: Option<Names>,
+    /// By default, all other columns of the first file.
+    pub value: Option<Names>,
+    /// Those that the first file's cells should not decide.
+    pub types: Option<Types>,
+    /// Each file holds the whole dataset.
+    #[serde(default)]
+    pub snapshot: bool,
+    pub totals: Option<TotalRows>,
+    #[serde(flatten)]
+    pub options: ReadOptions,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct TrialReport {
+    /// Every trial ends with the same data.
+    pub ok: bool,
+    pub trials: Vec<Trial>,
+}
 
 /// What [`check_idempotent`] needs of its surroundings.
 pub trait TestBench {
@@ -28,7 +62,7 @@ pub trait TestBench {
     fn kill_halfway(&self, trial: &str, load: &Load, file: &Path) -> Result<()>;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Trial {
     pub name: &'static str,
     pub loads: usize,
@@ -41,13 +75,37 @@ pub struct Trial {
     pub same: bool,
 }
 
-/// Takes `files` for successive editions, each loaded as `load` says. `config` may define the dataset.
+impl CheckIdempotent {
+    pub const NEEDS: Permission = Role::Operator.on_the_whole_book();
+}
+
+impl Book {
+    /// Like [`check_idempotent`], with the book's datasets and profiles. It changes nothing here.
+    pub fn check_idempotent(
+        &self,
+        actor: &Actor,
+        files: &[(String, DataFile)],
+        request: CheckIdempotent,
+        bench: &dyn TestBench,
+    ) -> Result<TrialReport> {
+        actor.require(CheckIdempotent::NEEDS)?;
+        check_idempotent(files, request, &Rules::in_force(&self.engine)?.config, bench)
+    }
+}
+
+/// Each file comes with its name, for messages. `config` may define the dataset.
 pub fn check_idempotent(
-    files: &[PathBuf],
-    load: &Load,
+    files: &[(String, DataFile)],
+    request: CheckIdempotent,
     config: &Config,
     bench: &dyn TestBench,
-) -> Result<Vec<Trial>> {
+) -> Result<TrialReport> {
+    if !(1..=MAX_FILES).contains(&files.len()) {
+        return Err(Code::Invalid.because(format!("give 1 to {MAX_FILES} files")).into());
+    }
+    let CheckIdempotent { dataset, key, value, types, snapshot, totals, options } = request;
+    let (dataset, options) = (dataset.unwrap_or("trial".into()), config.complete(&options));
+    let load = &Load { dataset, key, value, types, snapshot, totals, options, ..Load::default() };
     let defined = config.datasets.get(&load.dataset).cloned();
     let snapshot = load.snapshot || defined.as_ref().is_some_and(|defined| defined.snapshot);
     // Half a file would miss an expected count, and would be no snapshot.
@@ -66,18 +124,15 @@ pub fn check_idempotent(
         name: &load.dataset,
         editions: files.len(),
     };
-    let edition = |(at, path): (usize, &PathBuf)| {
-        let Load { name, file, .. } = Load::from_file(&load.dataset, path)?;
-        Ok(Load {
-            name,
-            file,
-            known_at: Some(day_of(at)),
-            snapshot,
-            max_retracted: Some(100),
-            ..load.clone()
-        })
+    let edition = |(at, (name, file)): (usize, &(String, DataFile))| Load {
+        name: name.clone(),
+        file: Some(file.clone()),
+        known_at: Some(day_of(at)),
+        snapshot,
+        max_retracted: Some(100),
+        ..load.clone()
     };
-    let loads = files.iter().enumerate().map(edition).collect::<Result<Vec<_>>>()?;
+    let loads: Vec<Load> = files.iter().enumerate().map(edition).collect();
 
     let (once, book) = trials.run("once", &loads, |_, _| Ok(()))?;
     let mapping = book
@@ -98,8 +153,7 @@ pub fn check_idempotent(
             Ok(())
         }))
         .map_err(in_file)?;
-        let options =
-            oncebook_formats::ReadOptions { encoding: "utf-8".parse().ok(), ..file.understood() };
+        let options = ReadOptions { encoding: "utf-8".parse().ok(), ..file.understood() };
         usual.push(options.clone());
         let rewritten = |rows: &[Vec<u8>], snapshot| {
             let file =
@@ -123,7 +177,11 @@ pub fn check_idempotent(
 
     let kill = |at: usize, book: &Book| {
         let before = trials.outcome("killed", 0, book)?;
-        bench.kill_halfway("killed", &Load { file: None, ..loads[at].clone() }, &files[at])?;
+        bench.kill_halfway(
+            "killed",
+            &Load { file: None, ..loads[at].clone() },
+            &files[at].1.path,
+        )?;
         match trials.outcome("killed", 0, book)? == before {
             true => Ok(()),
             false => Err(Code::WrongState.because("a killed load has left rows behind").into()),
@@ -143,7 +201,7 @@ pub fn check_idempotent(
         trial.same = (trial.rows, &trial.checksum) == (once.rows, &once.checksum)
             && (may_differ || trial.revisions == once.revisions);
     }
-    Ok(found)
+    Ok(TrialReport { ok: found.iter().all(|trial| trial.same), trials: found })
 }
 
 struct Trials<'a> {

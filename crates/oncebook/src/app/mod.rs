@@ -19,7 +19,7 @@ use oncebook_core::rules::Config;
 use oncebook_store::Location;
 
 pub use self::actions::{ApproveProposal, Propose};
-pub use self::idempotence::{TestBench, Trial, check_idempotent};
+pub use self::idempotence::{CheckIdempotent, TestBench, Trial, TrialReport, check_idempotent};
 pub use self::outcomes::{GetOutcomes, Outcome, Outcomes};
 use self::schema::SCHEMA;
 pub use self::work::WorkReport;

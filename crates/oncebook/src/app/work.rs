@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::PoisonError;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use oncebook_core::rules::Config;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::Book;
 use crate::book::jobs::Job;
 use crate::book::keys::EXPIRE_ANSWERS;
-use crate::book::lease::LEASE;
+use crate::book::lease::Patience;
 use crate::book::{Actor, LOOK_EVERY, Shift};
 use crate::breaks::ESCALATE_BREAKS;
 use crate::events::{REPORT_GAPS, drain_inlets, relay};
@@ -78,13 +78,7 @@ impl Book {
         let mut outcomes: Vec<_> =
             LONG_JOBS.iter().map(|(name, job)| (*name, job(self).map(Some))).collect();
         for job in JOBS {
-            let give_up_at = Instant::now() + LEASE.unsigned_abs() + ROUND * 2;
-            let done = loop {
-                match job.run(&self.engine, Shift::Once) {
-                    Ok(None) if Instant::now() < give_up_at => Shift::Once.rest(ROUND),
-                    done => break done,
-                }
-            };
+            let done = Patience::during(Shift::Once).retry(|| job.run(&self.engine, Shift::Once));
             outcomes.push((job.name, done));
         }
         outcomes.extend(

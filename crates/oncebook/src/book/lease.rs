@@ -2,18 +2,44 @@
 //! which a sandbox cannot set.
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::SignedDuration;
 use oncebook_core::spelling::hex;
 use oncebook_store::values;
 
-use super::{Commit, Engine, random};
+use super::{Commit, Engine, Shift, random};
 use crate::Result;
 
 /// A holder that is silent for this long has lost the job.
-pub(crate) const LEASE: SignedDuration = SignedDuration::from_secs(10);
+const LEASE: SignedDuration = SignedDuration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
+const TRY_EVERY: Duration = Duration::from_millis(100);
+
+/// Lets work that is done once wait out the leases of processes that have died.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Patience<'a> {
+    shift: Shift<'a>,
+    ends_at: Instant,
+}
+
+impl<'a> Patience<'a> {
+    pub fn during(shift: Shift<'a>) -> Self {
+        Self { shift, ends_at: Instant::now() + LEASE.unsigned_abs() + Duration::from_secs(1) }
+    }
+
+    /// `attempt` gives `None` while another holder has the lease.
+    pub fn retry<T>(self, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+        loop {
+            // Decided first, so that a stall cannot use up the attempt that would succeed.
+            let is_the_last = !self.shift.is_once() || Instant::now() >= self.ends_at;
+            match attempt()? {
+                None if !is_the_last => self.shift.rest(TRY_EVERY),
+                done => return Ok(done),
+            }
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Lease<'a> {

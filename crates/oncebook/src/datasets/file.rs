@@ -19,7 +19,7 @@ const MAX_BYTES: u64 = 16 << 30;
 /// A key remembers it by its hash.
 #[derive(Clone, Debug)]
 pub struct DataFile {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     _copy: Option<Arc<TempPath>>,
     sha256: OnceLock<Hash>,
     pub(super) size: u64,

@@ -3,7 +3,6 @@
 //! Only the process that has committed the move to `unknown` sends, and only once. Taking over a lease never sends.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use jiff::SignedDuration;
 use oncebook_core::backoff::backoff;
@@ -12,7 +11,7 @@ use serde_json::json;
 
 use super::RunState::{Accepted, Approved, Submitted, Unknown};
 use super::stored::StoredRun;
-use crate::book::lease::{LEASE, Lease};
+use crate::book::lease::{Lease, Patience};
 use crate::book::{Actor, Commit, Engine, Shift, clock, random};
 use crate::imports::content_of;
 use crate::outside::{Exchange, crash_point, open_exchange};
@@ -46,20 +45,13 @@ pub(crate) fn dispatch_runs(
         Ok(sql.all(due, &values![now, bank], |row| row.get(0))?)
     })?;
     due.sort_unstable();
-    let (mut turns, give_up_at) =
-        (0, Instant::now() + LEASE.unsigned_abs() + Duration::from_secs(1));
+    let (mut turns, patience) = (0, Patience::during(shift));
     for id in due.into_iter().take_while(|_| !shift.is_over()) {
         let job = engine.read(|sql| StoredRun::known(sql, id))?.lease_name();
         let lease = &Lease::on(&job);
-        loop {
-            match lease.hold(engine, || Turn { engine, lease, id }.take(base))? {
-                // It waits out the lease of a process that has died.
-                None if shift.is_once() && Instant::now() < give_up_at => {
-                    shift.rest(Duration::from_millis(100))
-                }
-                taken => break turns += u64::from(taken == Some(true)),
-            }
-        }
+        let taken =
+            patience.retry(|| lease.hold(engine, || Turn { engine, lease, id }.take(base)))?;
+        turns += u64::from(taken == Some(true));
     }
     Ok(turns)
 }

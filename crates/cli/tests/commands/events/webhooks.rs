@@ -1,4 +1,3 @@
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -32,16 +31,6 @@ fn is_signed(request: &Received, secret: &str) -> bool {
         .unwrap()
         .verify(request.body.as_bytes(), &headers.collect())
         .is_ok()
-}
-
-fn signal(server: &Server, signal: &str) {
-    assert!(
-        Command::new("kill")
-            .args([signal, &server.process.id().to_string()])
-            .status()
-            .unwrap()
-            .success()
-    );
 }
 
 on_both_stores!(
@@ -211,14 +200,13 @@ on_both_stores!(
         });
         add(place, "shop", &receiver, "");
         post_sales(place, 0..5);
-        let frozen = Server::start(place, "");
+        let server = Server::start(place, "");
         until("it is sending", || receiver.count() == 1);
-        let lock = place.hold_lock();
-        signal(&frozen, "-STOP");
-        drop((lock, closed));
+        let frozen = place.freeze(&server.process);
+        drop(closed);
         // This waits until the lease has run out.
         assert_eq!(work(place, &[])["deliver_events"], 5);
-        signal(&frozen, "-CONT");
+        drop(frozen);
         post_sales(place, 5..6);
         until("it sends again", || got(&receiver).last() == posted_ids(place).last());
         let posted = posted_ids(place);

@@ -109,19 +109,8 @@ fn a_worker_that_was_paused_past_its_lease_sends_nothing_and_changes_nothing() {
         employer(place, &[SEPA, &format!("transport.{}", pinned(&server.host_key))]);
         approved(place, "pay", PAYEES);
         let mut stale = worker(place, &server).spawn().unwrap();
-        let signal = |name: &str| {
-            assert!(
-                Command::new("kill")
-                    .args([name, &stale.id().to_string()])
-                    .status()
-                    .unwrap()
-                    .success()
-            )
-        };
         until("it uploads", || size_in(&out, ".part").is_some());
-        let lock = place.hold_lock();
-        signal("-STOP");
-        drop(lock);
+        let frozen = place.freeze(&stale);
         is_holding.store(false, SeqCst);
 
         place.sql("DELETE FROM lease").unwrap();
@@ -129,7 +118,7 @@ fn a_worker_that_was_paused_past_its_lease_sends_nothing_and_changes_nothing() {
         work_with(place, &server);
         assert_eq!(bank_works(place, "--acknowledge-late 3600"), 1);
         let before = shown(place, "pay");
-        signal("-CONT");
+        drop(frozen);
         stale.wait().unwrap();
         assert_eq!((bank_works(place, ""), shown(place, "pay")), (json!(0), before));
         bank_works(place, "--catch-up");

@@ -12,7 +12,7 @@ use super::jetstream::Publisher;
 use super::{Setback, SubscriberState, Subscription, Target, ids_after};
 use crate::Result;
 use crate::book::crew::each_on_a_thread;
-use crate::book::lease::{LEASE, Lease};
+use crate::book::lease::{Lease, Patience};
 use crate::book::{Actor, Commit, Engine, Shift, clock, head_position, random};
 use crate::events::{CloudEvent, feed};
 use crate::outside::{HttpClient, crash_point};
@@ -56,8 +56,7 @@ fn serve(engine: &Engine, id: i64, shift: Shift<'_>) -> Result<u64> {
         engine.read(|sql| Ok((Subscription::load(sql, id)?, head_position(sql)?, clock::now(sql)?)))
     };
     let (Some(subscription), _, now) = read()? else { return Ok(0) };
-    let (job, give_up_at) =
-        (format!("relay {id}"), Instant::now() + LEASE.unsigned_abs() + SAVE_EVERY * 4);
+    let (job, patience) = (format!("relay {id}"), Patience::during(shift));
     let mut relay = Relay {
         engine,
         shift,
@@ -74,13 +73,10 @@ fn serve(engine: &Engine, id: i64, shift: Shift<'_>) -> Result<u64> {
         match (subscription.is_due(now), subscription.delivered < head) {
             (true, true) => {
                 let lease = Lease::on(&job);
-                match lease.hold(engine, || relay.drain(&lease))? {
-                    // It waits out the lease of a process that has died.
-                    None if !shift.is_once() || Instant::now() < give_up_at => {
-                        shift.rest(SAVE_EVERY)
-                    }
+                match patience.retry(|| lease.hold(engine, || relay.drain(&lease)))? {
                     _ if shift.is_once() => break,
-                    _ => {}
+                    None => shift.rest(SAVE_EVERY),
+                    Some(()) => {}
                 }
             }
             _ if shift.is_once() => break,

@@ -29,15 +29,18 @@ on_both_stores!(
             })
         };
         let files = [3, 5, 3].map(|price| place.write(&fastrand::u64(..).to_string(), rows(price)));
+        let files = files.map(|path| (String::new(), DataFile::at(&path).unwrap()));
         for snapshot in [false, true] {
-            let load = Load { file: None, snapshot, ..file("", None) };
+            let request =
+                CheckIdempotent { key: file("", None).key, snapshot, ..Default::default() };
             let trials = check_idempotent(
                 &files,
-                &load,
+                request,
                 &Config::default(),
                 &Bench(place, Default::default()),
             )
-            .unwrap();
+            .unwrap()
+            .trials;
             assert_eq!(
                 trials.iter().map(|trial| (trial.same, trial.rows)).collect::<Vec<_>>(),
                 [(true, 40); 5],
