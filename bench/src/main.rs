@@ -9,6 +9,7 @@ mod formats;
 mod http;
 mod journal;
 mod load;
+mod loans;
 mod payments;
 mod post;
 mod reconcile;
@@ -44,6 +45,7 @@ enum Benchmark {
     Formats(formats::Formats),
     Load(load::Load),
     Events(events::Events),
+    Loans(loans::Loans),
     Payments(payments::Payments),
 }
 
@@ -59,6 +61,7 @@ fn main() -> Result {
         Benchmark::Formats(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Events(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Payments(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Loans(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Load(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
     }

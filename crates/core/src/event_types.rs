@@ -22,6 +22,8 @@ pub const TOPICS: &[(&str, &str)] = &[
         "import",
         "received completed quarantined released discarded reparsed withdrawn replaced repeated",
     ),
+    ("loan", "opened"),
+    ("loans", "accrued"),
     ("match", "made undone"),
     ("message", "applied waiting parked stale discarded"),
     (
@@ -30,6 +32,7 @@ pub const TOPICS: &[(&str, &str)] = &[
     ),
     ("period", "closed"),
     ("proposal", "made approved rejected withdrawn voided"),
+    ("receipt", "suspended assigned doubted confirmed matched returned awaited"),
     ("reconciliation", "ran signed retired"),
     ("rules", "changed"),
     (

@@ -17,6 +17,7 @@ pub mod entry;
 pub mod event_types;
 pub mod inlet;
 pub mod lifecycle;
+pub mod loan;
 pub mod matching;
 pub mod money;
 pub mod number;

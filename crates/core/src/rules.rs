@@ -10,6 +10,7 @@ use crate::calendar::{Calendar, Days};
 use crate::dataset::{self, Derived, check_table_name};
 use crate::decimal::MAX_DECIMALS;
 use crate::inlet::Inlet;
+use crate::loan::{Collection, Product};
 use crate::money::{Currency, CurrencyCode};
 use crate::payment::{Bank, SftpPlace};
 use crate::quality::{FEED_FIELDS, Inspector, Quality};
@@ -47,6 +48,9 @@ pub struct Config {
     pub sagas: BTreeMap<String, saga::Definition>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub banks: BTreeMap<String, Bank>,
+    /// Kinds of loan.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub products: BTreeMap<String, Product>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +82,9 @@ pub struct Source {
     /// For the files that are imported or posted under its name.
     #[serde(skip_serializing_if = "Quality::is_empty")]
     pub quality: Quality,
+    /// Its credits pay loans.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipts: Option<Collection>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -142,7 +149,11 @@ impl Config {
         let inboxes = self.inboxes.iter().map(|(name, inlet)| ("inbox", name, inlet.check_form()));
         let sagas = self.sagas.iter().map(|(name, saga)| ("saga", name, saga.check_form()));
         let banks = self.banks.iter().map(|(name, bank)| ("bank", name, bank.check_form()));
-        for (what, name, checked) in inboxes.chain(sagas).chain(banks) {
+        let products = self
+            .products
+            .iter()
+            .map(|(name, product)| ("product", name, product.waterfall().map(drop)));
+        for (what, name, checked) in inboxes.chain(sagas).chain(banks).chain(products) {
             check_word("its name", name).and(checked).map_err(|refusal| {
                 Code::Invalid.because(format!("in the {what} {}: {refusal}", quoted(name)))
             })?;
@@ -222,6 +233,7 @@ impl Config {
             inboxes: beyond(&self.inboxes, &other.inboxes),
             sagas: beyond(&self.sagas, &other.sagas),
             banks: beyond(&self.banks, &other.banks),
+            products: beyond(&self.products, &other.products),
         }
     }
 
@@ -247,5 +259,6 @@ impl Config {
         self.inboxes.extend(change.inboxes);
         self.sagas.extend(change.sagas);
         self.banks.extend(change.banks);
+        self.products.extend(change.products);
     }
 }

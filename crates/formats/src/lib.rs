@@ -7,6 +7,7 @@ pub mod entries;
 pub mod export;
 mod fault;
 mod input;
+pub mod loans;
 pub mod observations;
 pub mod payments;
 pub mod spreadsheet;

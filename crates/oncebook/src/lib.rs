@@ -52,6 +52,8 @@ mod payments;
 
 mod reconcile;
 
+mod loans;
+
 mod sagas;
 
 mod events;
@@ -73,6 +75,9 @@ pub use oncebook_core::entry::{Metadata, NewEntry, NewPosting};
 pub use oncebook_core::event_types::{EventTypes, all_types as all_event_types};
 pub use oncebook_core::inlet::Inlet;
 pub use oncebook_core::lifecycle::Lifecycle;
+pub use oncebook_core::loan::{
+    Across, Collection, DayCount, Due, NewLoan, NewReceipt, Product, Rate, Short, Waterfall,
+};
 pub use oncebook_core::matching::{By, Class, Matching, Rule, Side};
 pub use oncebook_core::money::{Currency, CurrencyCode};
 pub use oncebook_core::payment::{
@@ -149,6 +154,12 @@ pub use crate::ledger::{
     ListPeriods, MAX_BATCH_ENTRIES, OpenAccount, OpenBalances, Origin, Period, PlaceHold,
     PostEntry, PostOptions, PostReport, Posting, RefusedRow, Report, ReportKind, ReportRow,
     ReportTotal, ReverseEntry, SetLimits, Statement, StatementLine, UnfreezeAccount, VoidHold,
+};
+pub use crate::loans::{
+    Accrual, AccrueLoans, Arrears, ArrearsBand, AssignReceipt, CollectReceipts, DecideReceipt,
+    GetArrears, GetLoan, GetLoanStatement, GetReceipt, GetSchedule, ListLoans, Loan, LoanFile,
+    LoanReceipt, LoanReport, LoanStatement, LoanStatementLine, OpenLoans, OverdueInstalment,
+    ReceiptState, RecordReceipts, RefusedItem, ReturnReceipt, Schedule, ScheduledInstalment,
 };
 pub use crate::monitors::{Verification, Verify};
 pub use crate::payments::{

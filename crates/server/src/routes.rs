@@ -102,6 +102,20 @@ pub fn api() -> Api {
     api.command::<RecallPayment>("/v1/payments/{reference}/recall", OK, Write);
     api.command::<ReversePayment>("/v1/payments/{reference}/reverse", CREATED, Write);
 
+    api.command::<OpenLoans>("/v1/loans", OK, LongWrite);
+    api.query::<ListLoans>("/v1/loans", LongRead);
+    api.query::<GetLoan>("/v1/loans/{name}", Read);
+    api.query::<GetSchedule>("/v1/loans/{name}/schedule", Read);
+    api.query::<GetLoanStatement>("/v1/loans/{name}/statement", Read);
+    api.query::<GetArrears>("/v1/arrears", LongRead);
+    api.command::<AccrueLoans>("/v1/accruals", OK, LongWrite);
+    api.command::<RecordReceipts>("/v1/receipts", OK, LongWrite);
+    api.query::<GetReceipt>("/v1/receipts/{key}", Read);
+    api.command::<ReturnReceipt>("/v1/receipts/{key}/return", OK, Write);
+    api.command::<AssignReceipt>("/v1/receipts/{key}/assign", OK, Write);
+    api.command::<DecideReceipt>("/v1/receipts/{key}/decide", OK, Write);
+    api.command::<CollectReceipts>("/v1/collections", OK, LongWrite);
+
     events::add_feed(&mut api, "/v1/events");
     events::add_stream(&mut api, "/v1/events/stream");
     api.command::<AddWebhook>("/v1/webhooks", CREATED, Write);

@@ -8,16 +8,19 @@ use serde_json::{Value, json};
 use crate::failure::{Outcome, Status, invalid};
 use crate::options::Global;
 
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 8] = [
     ("entries.csv", include_str!("../../demo/entries.csv")),
     ("statement.xml", include_str!("../../demo/statement.xml")),
     ("wages.csv", include_str!("../../demo/wages.csv")),
     ("payees.csv", include_str!("../../demo/payees.csv")),
+    ("loans.csv", include_str!("../../demo/loans.csv")),
+    ("receipts.csv", include_str!("../../demo/receipts.csv")),
+    ("late-receipts.csv", include_str!("../../demo/late-receipts.csv")),
     ("banks.toml", include_str!("../../demo/banks.toml")),
 ];
 
 /// What each step shows, its command, and how that must end.
-const STEPS: [(&str, &str, Status); 19] = [
+const STEPS: [(&str, &str, Status); 23] = [
     ("A book is one file.", "init", Status::Clean),
     ("Post a month of entries.", "post entries.csv --open-accounts", Status::Clean),
     ("Post them again: nothing is added.", "post entries.csv --open-accounts", Status::Clean),
@@ -60,6 +63,18 @@ const STEPS: [(&str, &str, Status); 19] = [
     ),
     ("Apply its answers.", "work --once", Status::Clean),
     ("Each person was paid once, as bank/executed.jsonl shows.", "run show january", Status::Clean),
+    ("Now a loan: 10,000.00 at 12%.", "loan open loans.csv --account assets:bank", Status::Clean),
+    (
+        "A receipt pays interest, then principal.",
+        "loan pay receipts.csv --account assets:bank",
+        Status::Clean,
+    ),
+    (
+        "The next file repeats it, and has an earlier one.",
+        "loan pay late-receipts.csv --account assets:bank",
+        Status::Clean,
+    ),
+    ("Each counts once, as of its own day.", "loan statement L1 --as-of 2026-12-01", Status::Clean),
     ("Prove that history is whole.", "verify", Status::Clean),
 ];
 

@@ -16,6 +16,7 @@ mod inbox;
 mod init;
 mod inspect;
 mod load;
+mod loan;
 mod period;
 mod post;
 mod proposal;
@@ -80,6 +81,7 @@ commands! {
     #[command(subcommand)] Evidence(evidence::Evidence),
     #[command(subcommand)] Run(run::Run),
     #[command(subcommand)] Payment(run::Payment),
+    #[command(subcommand)] Loan(loan::Loan),
     SandboxBank(sandbox_bank::SandboxBank),
     Events(events::Events),
     #[command(subcommand)] Webhook(subscribers::Webhook),

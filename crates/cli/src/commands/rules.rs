@@ -42,6 +42,9 @@ pub enum Clock {
         /// Instead of an instant
         #[arg(long, value_name = "SECONDS")]
         advance: Option<u32>,
+        /// From now on it moves only when it is set
+        #[arg(long)]
+        stop: bool,
         #[command(flatten)]
         once: Once,
     },
@@ -80,8 +83,8 @@ impl Clock {
             Self::Show { at, add_days } => {
                 session.show(&session.query(&GetBusinessDate { at, add_days })?)
             }
-            Self::Set { to, advance, once } => {
-                session.run(&once, &SetClock { to, advance_seconds: advance })
+            Self::Set { to, advance, stop, once } => {
+                session.run(&once, &SetClock { to, advance_seconds: advance, stop })
             }
         }
     }

@@ -99,7 +99,37 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
         until("it is sent", || client.get(&run).body["state"] == "submitted");
         (path, json!({"reason": "r"}))
     };
+    // Without interest, so that nothing accrues in the background.
+    let loans = json!({"account": "assets:bank", "loans": [
+        {"loan": operation, "principal": "90", "annual_rate": "0", "opened_on": "2026-02-02", "instalments": 3}]});
+    let receipts = |loan: &str| {
+        let amount = operation.len().to_string();
+        json!({"account": "assets:bank", "receipts": [{"key": operation, "loan": loan, "effective_on": "2026-02-03", "amount": amount}]})
+    };
+    let receipt = |loan: &str, action: &str| {
+        client.make("/v1/loans", &loans);
+        client.make("/v1/receipts", &receipts(loan));
+        format!("/v1/receipts/{operation}/{action}")
+    };
+    let collection = || {
+        let (source, amount) = (operation.to_lowercase(), operation.len());
+        client.make(
+            &format!("/v1/imports?source={source}"),
+            &json!(format!("date,amount,currency\n2026-02-04,{amount},EUR\n")),
+        );
+        json!({"source": source, "receipts": {"account": "assets:bank", "all": true}})
+    };
     match operation {
+        "OpenLoans" => ("/v1/loans".into(), loans),
+        "RecordReceipts" => ("/v1/receipts".into(), receipts("none")),
+        "ReturnReceipt" => (receipt(operation, "return"), json!({})),
+        "AssignReceipt" => (receipt("none", "assign"), json!({"loan": operation})),
+        "AccrueLoans" => ("/v1/accruals".into(), json!({})),
+        "CollectReceipts" => ("/v1/collections".into(), collection()),
+        "DecideReceipt" => {
+            client.make("/v1/collections", &collection());
+            (receipt(operation, "decide"), json!({"new": true}))
+        }
         "CreateRun" => ("/v1/runs".into(), new_run()),
         "ApproveRun" => (draft("approve"), json!({})),
         "CancelRun" => (draft("cancel"), json!({"reason": "r"})),
@@ -313,7 +343,8 @@ on_both_stores!(
                 (1, (first.clone(), true)),
                 "{operation}"
             );
-            assert_eq!(commits(), before + 1, "{operation}");
+            // The servers' own work leaves nothing to accrue.
+            assert_eq!(commits(), before + u64::from(operation != "AccrueLoans"), "{operation}");
         }
         let outcomes = clients[2].get("/v1/outcomes?key=k").body;
         assert_eq!(
@@ -352,6 +383,7 @@ on_both_stores!(
                 .replace("{name}", "assets:bank")
                 .replace("{kind}", "roll-up")
                 .replace("{id}", "x")
+                .replace("{key}", "x")
                 .replace("{reference}", "x");
             assert_eq!(
                 server.client("wrong").get(&path).problem(),

@@ -6,6 +6,7 @@ mod datasets;
 mod deliveries;
 mod events;
 mod kills;
+mod loans;
 mod manual;
 mod payments;
 mod reconcile;

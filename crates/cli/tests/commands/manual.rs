@@ -44,6 +44,8 @@ on_both_stores!(
             "events.md",
             "sagas.md",
             "payments.md",
+            "loans.md",
+            "receipts.md",
         ] {
             follow(&place.another(), page);
         }

@@ -14,6 +14,7 @@ use crate::datasets::{ReleaseEdition, WithdrawEdition};
 use crate::error::damaged;
 use crate::imports::{ReleaseImport, Reparse, WithdrawImport};
 use crate::ledger::{CaptureHold, ClosePeriod, OpenBalances, PlaceHold, PostEntry, ReverseEntry};
+use crate::loans::{AssignReceipt, DecideReceipt, OpenLoans, RecordReceipts, ReturnReceipt};
 use crate::payments::{CancelRun, ResolvePayments};
 use crate::reconcile::{CorrectBreaks, ExplainBreaks, MatchItems, RetireReconciliation, SignOff};
 use crate::rules::ChangeRules;
@@ -80,6 +81,11 @@ proposable! {
     SignOff = "reconciliation.sign_off",
     CancelRun = "run.cancel",
     ResolvePayments = "run.resolve",
+    OpenLoans = "loans.open",
+    RecordReceipts = "receipts.record",
+    ReturnReceipt = "receipt.return",
+    AssignReceipt = "receipt.assign",
+    DecideReceipt = "receipt.decide",
     StartSaga = "saga.start",
     ResolveSaga = "saga.resolve",
     ChangeRules = "rules.change",

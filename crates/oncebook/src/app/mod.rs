@@ -29,6 +29,7 @@ use crate::book::{
 };
 use crate::datasets::{QueryDataset, write_rows};
 use crate::ledger::{Batch, Entry, Export, Ledger, PostOptions, PostReport, RefusedRow};
+use crate::loans::{self, LoanFile, LoanReport};
 use crate::reconcile::{
     CompareFiles, Comparison, Evidence, ExportEvidence, SigningKey, Upload, export_evidence,
     reconcile_uploads, write_evidence,
@@ -124,6 +125,29 @@ impl Book {
         mut on_refusal: impl FnMut(RefusedRow),
     ) -> Result<PostReport> {
         self.ledger.post_file(actor, path, options, &mut on_refusal)
+    }
+
+    /// Opens the loans of a table, as [`OpenLoans`](crate::OpenLoans) does. If any row is malformed,
+    /// nothing is written. It also gives the headers of the columns that were not read.
+    pub fn open_loans(
+        &self,
+        actor: &Actor,
+        file: &LoanFile<'_>,
+    ) -> Result<(LoanReport, Vec<String>)> {
+        loans::open_file(file, |part| {
+            self.execute(Call { actor, key: None, dry_run: file.dry_run }, part)
+        })
+    }
+
+    /// Like [`Book::open_loans`], for receipts. After any failure, run it again.
+    pub fn record_receipts(
+        &self,
+        actor: &Actor,
+        file: &LoanFile<'_>,
+    ) -> Result<(LoanReport, Vec<String>)> {
+        loans::record_file(file, |part| {
+            self.execute(Call { actor, key: None, dry_run: file.dry_run }, part)
+        })
     }
 
     /// Runs a command, and returns once it is durable.

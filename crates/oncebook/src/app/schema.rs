@@ -7,6 +7,7 @@ use crate::datasets::tables as datasets;
 use crate::events::tables as events;
 use crate::imports::tables as imports;
 use crate::ledger::tables as ledger;
+use crate::loans::tables as loans;
 use crate::payments::tables as payments;
 use crate::reconcile::tables as reconcile;
 use crate::{access, approvals, breaks, rules, sagas};
@@ -24,6 +25,7 @@ pub(super) static SCHEMA: Schema = Schema {
             datasets::SCHEMA_1,
             payments::SCHEMA_1,
             reconcile::SCHEMA_1,
+            loans::SCHEMA_1,
             sagas::SCHEMA_1,
             events::SCHEMA_1,
         ],
@@ -78,6 +80,11 @@ pub(super) static SCHEMA: Schema = Schema {
             "payment",
             "payment_file",
             "payment_step",
+            "loan",
+            "receipt",
+            "receipt_step",
+            "early_return",
+            "loan_adjustment",
             "saga",
             "message",
             "message_step",
@@ -131,6 +138,11 @@ pub(super) static SCHEMA: Schema = Schema {
         &payments::PAYMENT,
         &payments::PAYMENT_FILE,
         &payments::PAYMENT_STEP,
+        &loans::LOAN,
+        &loans::RECEIPT,
+        &loans::RECEIPT_STEP,
+        &loans::EARLY_RETURN,
+        &loans::LOAN_ADJUSTMENT,
         &sagas::SAGA,
         &events::MESSAGE,
         &events::MESSAGE_STEP,

@@ -18,11 +18,13 @@ use crate::breaks::ESCALATE_BREAKS;
 use crate::events::{REPORT_GAPS, drain_inlets, relay};
 use crate::imports::Folder;
 use crate::ledger::EXPIRE_HOLDS;
+use crate::loans::{ACCRUE_LOANS, collect_configured};
 use crate::reconcile::run_scheduled;
 use crate::sagas::run_sagas;
 use crate::{Result, datasets};
 
-static JOBS: [&Job; 4] = [&EXPIRE_HOLDS, &EXPIRE_ANSWERS, &REPORT_GAPS, &ESCALATE_BREAKS];
+static JOBS: [&Job; 5] =
+    [&ACCRUE_LOANS, &EXPIRE_HOLDS, &EXPIRE_ANSWERS, &REPORT_GAPS, &ESCALATE_BREAKS];
 
 const ROUND: Duration = Duration::from_millis(500);
 const LONG_ROUND: Duration = Duration::from_secs(2);
@@ -36,8 +38,9 @@ pub struct WorkReport {
 type LongJob = (&'static str, fn(&Book) -> Result<u64>);
 
 /// They plan outside the book's lock, and need no lease: done twice, they have one effect.
-static LONG_JOBS: [LongJob; 3] = [
+static LONG_JOBS: [LongJob; 4] = [
     ("collect_files", Book::collect_files),
+    ("collect_receipts", |book| collect_configured(&book.engine)),
     ("derive_tables", |book| datasets::rebuild_stale(&book.engine, &Actor::oncebook())),
     ("run_reconciliations", |book| run_scheduled(&book.engine, &Actor::oncebook())),
 ];

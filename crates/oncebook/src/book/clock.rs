@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::{Authority, Command, Commit, Permission, Role};
 use crate::Result;
 
-/// Put a sandbox book's clock forward. It runs on from there.
+/// An offset so far back that only the time of the last commit shows.
+const STOPPED: i64 = -5000 * 365 * 86_400_000_000;
+
+/// Put a sandbox book's clock forward. It runs on from there, unless it has been stopped.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SetClock {
@@ -20,6 +23,9 @@ pub struct SetClock {
     /// Instead of `to`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advance_seconds: Option<u32>,
+    /// From now on it moves only when it is set, so that a test is the same on any machine.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stop: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -34,9 +40,12 @@ impl Command for SetClock {
     type Reply = Clock;
 
     fn check_form(&self) -> Result<(), Refusal> {
-        (self.to.is_some() != self.advance_seconds.is_some()).then_some(()).ok_or_else(|| {
-            Code::Invalid.because("give either an instant or the seconds to advance")
-        })
+        match (self.to, self.advance_seconds, self.stop) {
+            (Some(_), Some(_), _) | (None, None, false) => {
+                Err(Code::Invalid.because("give either an instant or the seconds to advance"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Clock> {
@@ -54,9 +63,11 @@ impl Command for SetClock {
                 .because(format!("the clock stands at {}, and never goes back", commit.now))
                 .into());
         }
-        commit
-            .sql
-            .execute("UPDATE head SET clock_offset = ?1", &values![offset(commit.real_now, now)])?;
+        let is_stopped =
+            self.stop || commit.sql.number("SELECT clock_offset FROM head", &[])? == Some(STOPPED);
+        let offset = if is_stopped { STOPPED } else { offset(commit.real_now, now) };
+        commit.sql.execute("UPDATE head SET clock_offset = ?1", &values![offset])?;
+        (commit.now, commit.today) = (now, commit.settings.date_at(now));
         commit.audit(by, "clock.set", &Clock { now })?;
         Ok(Clock { now })
     }
@@ -71,7 +82,16 @@ pub(super) fn shown(real: Timestamp, offset: i64) -> Timestamp {
     Timestamp::from_microsecond(real.as_microsecond().saturating_add(offset)).unwrap_or(real)
 }
 
+/// It never goes back, so each commit is later than the one before.
+pub(super) fn after(last_at: Timestamp, real: Timestamp, offset: i64) -> Timestamp {
+    shown(real, offset).max(last_at + SignedDuration::from_micros(1))
+}
+
 /// The book's time, for a reader.
 pub(crate) fn now(sql: &mut Transaction<'_>) -> Result<Timestamp> {
-    Ok(shown(sql.clock()?, sql.number("SELECT clock_offset FROM head", &[])?.unwrap_or(0)))
+    let real = sql.clock()?;
+    let head = sql.one("SELECT recorded_at, clock_offset FROM head", &[], |row| {
+        Ok(after(row.get(0)?, real, row.get(1)?))
+    })?;
+    Ok(head.unwrap_or(real))
 }

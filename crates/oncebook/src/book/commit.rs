@@ -4,8 +4,8 @@ use std::any::{Any, TypeId};
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::{SignedDuration, Timestamp};
 use oncebook_core::event_types::all_types;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::spelling::Hash;
@@ -75,7 +75,7 @@ impl<'c> Commit<'c> {
         if format > schema.format() {
             return Err(StoreError::NewerBook { found: format, known: schema.format() }.into());
         }
-        let now = clock::shown(real_now, offset).max(last_at + SignedDuration::from_micros(1));
+        let now = clock::after(last_at, real_now, offset);
         Ok(Self {
             sql,
             settings,

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use oncebook_store::Transaction;
 
 use super::lease::Lease;
-use super::{Actor, Commit, Engine, Shift};
+use super::{Actor, Commit, Engine, Settings, Shift};
 use crate::Result;
 
 #[derive(Debug)]
 pub(crate) struct Job {
     pub name: &'static str,
     /// Asked on a snapshot, so that an idle book is never written to. It gets the book's time.
-    pub is_due: fn(&mut Transaction<'_>, Timestamp) -> Result<bool>,
+    pub is_due: fn(&mut Transaction<'_>, &Settings, Timestamp) -> Result<bool>,
     /// Does a bounded part of what is due, and says how much.
     pub step: fn(&mut Commit<'_>, &Actor) -> Result<u64>,
 }
@@ -24,7 +24,7 @@ impl Job {
         let (actor, lease, mut done) = (Actor::oncebook(), Lease::on(self.name), 0);
         let mut is_due = engine.read(|sql| {
             let now = super::clock::now(sql)?;
-            (self.is_due)(sql, now)
+            (self.is_due)(sql, &engine.settings, now)
         })?;
         while is_due {
             let step = engine.write(|commit| {
@@ -32,7 +32,8 @@ impl Job {
                     return Ok(None);
                 }
                 let count = (self.step)(commit, &actor)?;
-                let goes_on = !shift.is_over() && (self.is_due)(&mut commit.sql, commit.now)?;
+                let goes_on = !shift.is_over()
+                    && (self.is_due)(&mut commit.sql, commit.settings, commit.now)?;
                 if !goes_on {
                     lease.release(commit)?;
                 }

@@ -34,7 +34,7 @@ static ANSWER: Table = Table {
 
 pub(crate) static EXPIRE_ANSWERS: Job = Job {
     name: "expire_answers",
-    is_due: |sql, now| {
+    is_due: |sql, _, now| {
         Ok(sql
             .number("SELECT 1 FROM answer WHERE expires_at <= ?1 LIMIT 1", &values![now])?
             .is_some())

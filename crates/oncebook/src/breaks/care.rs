@@ -151,7 +151,7 @@ const OVERDUE: &str =
 
 pub(crate) static ESCALATE_BREAKS: Job = Job {
     name: "escalate_breaks",
-    is_due: |sql, now| Ok(sql.number(OVERDUE, &values![now, 1_i64])?.is_some()),
+    is_due: |sql, _, now| Ok(sql.number(OVERDUE, &values![now, 1_i64])?.is_some()),
     step: |commit, actor| {
         let ids: Vec<i64> =
             commit.sql.all(OVERDUE, &values![commit.now, MAX_AT_ONCE as i64], |row| row.get(0))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use oncebook_core::money::Currency;
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::statement::{Statement, same_bank_account};
+use oncebook_core::statement::{Statement, same_bank_account, tidy_bank_account};
 use oncebook_core::text::{Text, quoted};
 use oncebook_formats::statements::BankFile;
 use oncebook_store::{Transaction, values};
@@ -126,4 +126,29 @@ pub(super) fn check_are_ours<'a>(
         }
     }
     Ok(())
+}
+
+pub(crate) fn choose_bank_account(
+    source: &str,
+    stated: Option<&str>,
+    currency: Currency,
+    accounts: &BankAccounts,
+    earlier: &[&str],
+) -> Result<Text> {
+    let (source, listed) = (quoted(source), accounts.listed(currency));
+    let known: Vec<&Text> = accounts.known(currency).into_iter().collect();
+    let refusal = match (stated, &known[..], earlier) {
+        (Some(stated), ..) if earlier.contains(&stated) => return Ok(stated.into()),
+        // All its statements have been withdrawn.
+        (None, [], [only]) => return Ok((*only).into()),
+        (_, [], _) => Code::NotFound.because(format!("the source {source} has no statement in {currency}; check its name, or import one first")),
+        (Some(stated), ..) => match accounts.find(currency, &tidy_bank_account(stated, currency)) {
+            Some(name) => return Ok(name.clone()),
+            None => Code::NotFound.because(format!("the source {source} has no bank account {}; its statements name: {listed}", quoted(stated))),
+        },
+        (None, [only], _) => return Ok((*only).clone()),
+        (None, _, [only]) => return Ok((*only).into()),
+        _ => Code::AmbiguousBankAccount.because(format!("the source {source} has several bank accounts ({listed}); choose one with --bank-account")),
+    };
+    Err(refusal.into())
 }

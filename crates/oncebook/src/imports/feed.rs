@@ -1,5 +1,6 @@
 //! A source as other capabilities need it: what has changed in one of its bank accounts, and where it stands.
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use oncebook_core::money::Currency;
@@ -145,6 +146,18 @@ pub(crate) fn lines_by_id(
 ) -> Result<()> {
     let query = format!("SELECT {LINE_COLUMNS} FROM statement_line l WHERE l.id = ANY(?1)");
     Ok(sql.for_each_of(&query, &[], ids, |row| StoredLine::of(row).map(&mut take))?)
+}
+
+/// Those of these rows that have been withdrawn or revised.
+pub(crate) fn ended_among(
+    sql: &mut Transaction<'_>,
+    ids: impl Iterator<Item = i64>,
+) -> Result<HashSet<i64>> {
+    let (mut ended, ids) = (HashSet::default(), ids.map(Value::Int).collect::<Vec<_>>());
+    sql.for_each_of("SELECT line_id FROM line_end WHERE line_id = ANY(?1)", &[], &ids, |row| {
+        row.get(0).map(|id| _ = ended.insert(id))
+    })?;
+    Ok(ended)
 }
 
 /// A line of a source that counts.

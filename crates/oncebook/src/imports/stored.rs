@@ -46,7 +46,7 @@ pub(crate) struct StoredStatement {
 pub(crate) struct StoredLine {
     pub id: i64,
     /// The same through all its revisions.
-    pub(super) first_id: i64,
+    pub first_id: i64,
     /// The same for as long as it says the same.
     pub content_id: i64,
     pub line: Line,

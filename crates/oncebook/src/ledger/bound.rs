@@ -1,12 +1,16 @@
 //! Entries and holds that belong to something else, such as a payment or a saga, and that only it can undo.
 
+use foldhash::HashMap;
 use oncebook_core::account::AccountName;
 use oncebook_core::entry::NewEntry;
+use oncebook_core::money::Currency;
+use oncebook_core::posting::Limits;
 use oncebook_core::refusal::Code;
 use oncebook_store::{Transaction, values};
 
 use super::entries::{Details, POSTINGS_OF_ENTRIES};
 use super::posting::{self, Outcome, Sender, Submission};
+use super::states::Accounts;
 use crate::Result;
 use crate::book::keys::Scope;
 use crate::book::{Actor, Authority, Commit};
@@ -17,6 +21,10 @@ pub(crate) enum Origination<'a> {
     Approved(&'a Actor),
     /// It has happened, so no limit or status of an account stops it.
     Fact,
+    /// A caller wants it done, under all the rules for that caller's entries.
+    Asked(Authority<'a>),
+    /// A caller says that it has happened.
+    Reported(Authority<'a>),
 }
 
 /// Posts all or is refused, and gives their positions. It opens the accounts that are missing.
@@ -26,17 +34,19 @@ pub(crate) fn post_bound(
     owner: &str,
     entries: Vec<NewEntry>,
 ) -> Result<Vec<i64>> {
-    let (actor, approver) = (
-        &Actor::oncebook(),
-        if let Origination::Approved(approver) = origination { Some(approver) } else { None },
-    );
+    let actor = &Actor::oncebook();
+    let (by, is_fact) = match origination {
+        Origination::Approved(approver) => (Authority { actor, approver: Some(approver) }, false),
+        Origination::Fact => (Authority::of(actor), true),
+        Origination::Asked(by) => (by, false),
+        Origination::Reported(by) => (by, true),
+    };
     let sender = Sender {
         opens_accounts: true,
-        may_precede_opening: approver.is_none(),
-        ..Sender::new(Authority { actor, approver }, Scope::of_source("", owner))
+        may_precede_opening: matches!(origination, Origination::Fact),
+        ..Sender::new(by, Scope::of_source("", owner))
     };
-    let details =
-        Details { bound_to: Some(owner.into()), is_fact: approver.is_none(), ..Details::default() };
+    let details = Details { bound_to: Some(owner.into()), is_fact, ..Details::default() };
     // What they follow is what keeps them from being posted twice.
     let keyed = |(entry, number): (NewEntry, i64)| Submission {
         details: Some(details.clone().into()),
@@ -56,20 +66,32 @@ pub(crate) fn post_bound(
     posted.outcomes.into_iter().map(position).collect()
 }
 
-/// What such entries have debited to an account.
-pub(crate) fn bound_sum(
-    sql: &mut Transaction<'_>,
-    owner: &str,
-    account: &AccountName,
-) -> Result<i128> {
-    let (scope_id, mut sum) = (Scope::of_source("", owner).find(sql)?, 0);
-    let amounts = format!(
-        "SELECT p.amount {POSTINGS_OF_ENTRIES} WHERE e.scope_id = ?1 AND p.account_id = (SELECT id FROM account WHERE name = ?2)"
-    );
-    sql.for_each(&amounts, &values![scope_id, account.as_str()], |row| {
-        row.get::<i64>(0).map(|minor| sum += i128::from(minor))
+/// What such entries have debited to each account, by its id.
+pub(crate) fn bound_sums(sql: &mut Transaction<'_>, owner: &str) -> Result<HashMap<i64, i128>> {
+    let (scope_id, mut sums) = (Scope::of_source("", owner).find(sql)?, HashMap::default());
+    let amounts =
+        format!("SELECT p.account_id, p.amount {POSTINGS_OF_ENTRIES} WHERE e.scope_id = ?1");
+    sql.for_each(&amounts, &values![scope_id], |row| {
+        *sums.entry(row.get(0)?).or_default() += i128::from(row.get::<i64>(1)?);
+        Ok(())
     })?;
-    Ok(sum)
+    Ok(sums)
+}
+
+/// Opens those that are missing, so that nobody can pay more out of them than they hold.
+pub(crate) fn open_without_overdraft<'a>(
+    commit: &mut Commit<'_>,
+    wanted: impl Iterator<Item = (&'a AccountName, Currency)> + Clone,
+) -> Result<()> {
+    let (actor, limits) = (&Actor::oncebook(), Limits { credit_limit: Some(0), ceiling: None });
+    Accounts::using(commit, wanted.clone().map(|(name, _)| name), |commit, accounts, _| {
+        for (name, currency) in wanted {
+            if accounts.slot(name).is_none() {
+                accounts.open(commit, actor, name, currency, limits)?;
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Keeps an entry from being reversed, or a hold from being ended. With no `holder`, it frees it.

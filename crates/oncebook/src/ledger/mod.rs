@@ -34,7 +34,7 @@ pub use self::accounts::{
 pub(crate) use self::balances::sums;
 pub use self::balances::{Account, GetAccount, ListAccounts};
 pub use self::batch::{Batch, MAX_BATCH_ENTRIES, PostEntry};
-pub(crate) use self::bound::{Origination, bound_sum, pledge, post_bound};
+pub(crate) use self::bound::{Origination, bound_sums, open_without_overdraft, pledge, post_bound};
 pub(crate) use self::checks::check_ledger;
 pub(crate) use self::entries::entry_under_key;
 pub use self::entries::{Details, Entry, EntryDetail, GetEntry, Posting};

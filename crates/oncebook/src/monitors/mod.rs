@@ -10,6 +10,7 @@ use crate::book::{
 };
 use crate::datasets::check_datasets;
 use crate::ledger::{check_holds, check_index, check_ledger, check_periods};
+use crate::loans::check_loans;
 use crate::payments::check_payments;
 use crate::{Error, Result};
 
@@ -77,6 +78,7 @@ fn verify(engine: &Engine, kept: Option<Head>) -> Result<Verification> {
     run("index", &mut check_index)?;
     run("datasets", &mut check_datasets)?;
     run("payments", &mut check_payments)?;
+    run("loans", &mut check_loans)?;
     run("periods", &mut check_periods)?;
     Ok(Verification { ok: violations.0.is_empty(), entries, head, violations: violations.0 })
 }

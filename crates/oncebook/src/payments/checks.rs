@@ -10,7 +10,7 @@ use oncebook_store::{Selection, Transaction, values};
 use super::stored::{StoredRun, accounts_of};
 use crate::Result;
 use crate::book::Violations;
-use crate::ledger::bound_sum;
+use crate::ledger::bound_sums;
 
 /// What payments have posted to each clearing account is what their facts say.
 pub(crate) fn check_payments(sql: &mut Transaction<'_>, violations: &mut Violations) -> Result<()> {
@@ -41,9 +41,12 @@ pub(crate) fn check_payments(sql: &mut Transaction<'_>, violations: &mut Violati
         *expected.entry((run.bank_name.clone(), run.currency)).or_default() +=
             clearing.sum::<i128>();
     }
+    let sums = bound_sums(sql, "payment")?;
     for ((bank, currency), expected) in expected {
         let [account, _] = accounts_of(&bank);
-        let posted = bound_sum(sql, "payment", &account)?;
+        let id =
+            sql.number("SELECT id FROM account WHERE name = ?1", &values![account.as_str()])?;
+        let posted = id.and_then(|id| sums.get(&id).copied()).unwrap_or(0);
         if posted != expected {
             let [posted, expected] = [posted, expected].map(|minor| currency.amount(-minor));
             violations.add(

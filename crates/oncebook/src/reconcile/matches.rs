@@ -7,9 +7,10 @@ use oncebook_core::matching::{Key, Settled, Side};
 use oncebook_core::text::Text;
 use oncebook_store::{Row, Transaction, Value, values};
 
-use super::items::{ItemId, Record, side_of, signed};
+use super::items::{ItemId, Kind, Record, side_of, signed};
 use crate::Result;
 use crate::error::damaged;
+use crate::imports::StoredLine;
 
 pub(super) const UNMATCHED: &str = "unmatched";
 
@@ -97,6 +98,25 @@ pub(super) fn histories(
         },
     )?;
     Ok(histories)
+}
+
+/// The content ids of those that stand matched in some reconciliation.
+pub(crate) fn matched_lines<'a>(
+    sql: &mut Transaction<'_>,
+    lines: impl Iterator<Item = &'a StoredLine> + Clone,
+) -> Result<HashSet<i64>> {
+    let mut matched = HashSet::default();
+    for id in sql.all("SELECT id FROM reconciliation", &[], |row| row.get(0))? {
+        let found =
+            histories(sql, id, lines.clone().map(|line| ItemId::new(Kind::Line, line.content_id)))?;
+        matched.extend(
+            found
+                .into_iter()
+                .filter(|(_, history)| history.standing.is_some())
+                .map(|(id, _)| id.number()),
+        );
+    }
+    Ok(matched)
 }
 
 /// Rows come in their order.

@@ -43,6 +43,7 @@ pub use self::listing::{
     ListMatches, ListOpenItems, ListReconciliations, Match, OpenItem, ReconciledItem,
     ReconciliationState,
 };
+pub(crate) use self::matches::matched_lines;
 pub use self::run::Reconcile;
 pub(crate) use self::schedule::run_scheduled;
 pub use self::statement::{

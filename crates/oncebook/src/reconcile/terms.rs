@@ -6,7 +6,6 @@ use oncebook_core::matching::{Matching, Side};
 use oncebook_core::money::{Currency, CurrencyCode};
 use oncebook_core::reconciliation::{Compare, Definition, Feed};
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::statement::tidy_bank_account;
 use oncebook_core::text::{Text, quoted};
 use oncebook_store::Transaction;
 use serde::{Deserialize, Serialize};
@@ -18,7 +17,7 @@ use crate::Result;
 use crate::book::{Actor, Commit, from_json, not_found};
 use crate::breaks::Raiser;
 use crate::error::damaged;
-use crate::imports::{BankAccounts, statements_of};
+use crate::imports::{BankAccounts, choose_bank_account, statements_of};
 use crate::ledger::find_account;
 use crate::rules::Rules;
 
@@ -363,29 +362,4 @@ fn resolve(
         definition,
     };
     Ok((terms, currency))
-}
-
-fn choose_bank_account(
-    source: &str,
-    stated: Option<&str>,
-    currency: Currency,
-    accounts: &BankAccounts,
-    earlier: &[&str],
-) -> Result<Text> {
-    let (source, listed) = (quoted(source), accounts.listed(currency));
-    let known: Vec<&Text> = accounts.known(currency).into_iter().collect();
-    let refusal = match (stated, &known[..], earlier) {
-        (Some(stated), ..) if earlier.contains(&stated) => return Ok(stated.into()),
-        // All its statements have been withdrawn.
-        (None, [], [only]) => return Ok((*only).into()),
-        (_, [], _) => Code::NotFound.because(format!("the source {source} has no statement in {currency}; check its name, or import one first")),
-        (Some(stated), ..) => match accounts.find(currency, &tidy_bank_account(stated, currency)) {
-            Some(name) => return Ok(name.clone()),
-            None => Code::NotFound.because(format!("the source {source} has no bank account {}; its statements name: {listed}", quoted(stated))),
-        },
-        (None, [only], _) => return Ok((*only).clone()),
-        (None, _, [only]) => return Ok((*only).into()),
-        _ => Code::AmbiguousBankAccount.because(format!("the source {source} has several bank accounts ({listed}); choose one with --bank-account")),
-    };
-    Err(refusal.into())
 }

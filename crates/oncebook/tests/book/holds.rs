@@ -133,7 +133,7 @@ on_both_stores!(
                 match racer {
                     0 => book.run(&VoidHold { id: placed.id.clone() }).is_ok(),
                     1 => book
-                        .run(&SetClock { to: None, advance_seconds: Some(61) })
+                        .run(&SetClock { to: None, advance_seconds: Some(61), stop: false })
                         .and_then(|_| book.work_once())
                         .is_err(),
                     _ => capture(book, &key, &placed, "2", racer > 3).is_ok(),

@@ -12,6 +12,7 @@ mod holds;
 mod imports;
 mod layers;
 mod ledger;
+mod loans;
 mod model;
 mod periods;
 mod reconcile;

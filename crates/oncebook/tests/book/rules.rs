@@ -87,12 +87,16 @@ on_both_stores!(
                 if zone == "Europe/Berlin" { "2027-07-02" } else { "2027-07-01" }
             );
             assert_eq!(
-                code(books[0].run(&SetClock { to: days[0].0.parse().ok(), advance_seconds: None })),
+                code(books[0].run(&SetClock {
+                    to: days[0].0.parse().ok(),
+                    advance_seconds: None,
+                    stop: false
+                })),
                 Code::WrongState
             );
         }
         assert_eq!(
-            code(book(place).run(&SetClock { to: None, advance_seconds: Some(1) })),
+            code(book(place).run(&SetClock { to: None, advance_seconds: Some(1), stop: false })),
             Code::NotASandbox
         );
     }

@@ -117,7 +117,7 @@ pub fn sandbox(place: &Place, instant: &str) -> Book {
 }
 
 pub fn set_clock(book: &Book, instant: &str) {
-    book.run(&SetClock { to: instant.parse().ok(), advance_seconds: None }).unwrap();
+    book.run(&SetClock { to: instant.parse().ok(), advance_seconds: None, stop: false }).unwrap();
 }
 
 pub fn configure(book: &Book, place: &Place, toml: &str) {

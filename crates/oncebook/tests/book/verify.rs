@@ -1,6 +1,11 @@
 use crate::support::*;
 
-const HISTORY: [&str; 50] = [
+const HISTORY: [&str; 55] = [
+    "loan",
+    "receipt",
+    "receipt_step",
+    "early_return",
+    "loan_adjustment",
     "line_claim",
     "payment_run",
     "payment",
@@ -107,7 +112,12 @@ fn lived_in(place: &Place) -> Book {
     book.run(&ClosePeriod { ends_on: "2026-01-31".parse().unwrap() }).unwrap();
     book.run(&Propose::PostEntry(PostEntry(sale("proposed", "1")))).unwrap();
     pay_one(&book, place);
-    assert_eq!(verified(&book), 604);
+    crate::loans::lend(&book, json!({"annual_rate": "0"}));
+    crate::loans::pay(&book, &["r L1 2026-02-03 5"]);
+    for key in ["r", "early"] {
+        book.run(&ReturnReceipt { key: key.into(), ..ReturnReceipt::default() }).unwrap();
+    }
+    assert_eq!(verified(&book), 608);
     book
 }
 
@@ -209,7 +219,7 @@ on_both_stores!(
         place.tamper("UPDATE index_block SET data = last_key");
         assert!(failed_checks(&book, None).contains(&"index"));
         book.reindex(&me()).unwrap();
-        assert_eq!((verified(&book), place.count("index_segment")), (604, 1));
+        assert_eq!((verified(&book), place.count("index_segment")), (608, 1));
     }
 
     fn a_cut_off_tail_shows_only_against_a_head_kept_elsewhere(place: &Place) {

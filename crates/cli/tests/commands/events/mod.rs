@@ -32,6 +32,11 @@ pub fn crash_at(place: &Place, point: &str, variables: Variables<'_>) {
     place.sql("DELETE FROM lease").unwrap();
 }
 
+/// Otherwise a slow machine would let a wait run out that the test counts on.
+pub fn stop_the_clock(place: &Place) {
+    json(place, "clock set --stop");
+}
+
 pub fn let_pass(place: &Place, seconds: u32) {
     json(place, &format!("clock set --advance {seconds}"));
 }

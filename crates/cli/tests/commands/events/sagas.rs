@@ -84,6 +84,7 @@ impl<'a> Stage<'a> {
     }
 
     fn trouble(&self, troubles: &[(&'static str, Trouble)]) {
+        stop_the_clock(self.place);
         self.books.lock().unwrap().troubles = troubles.iter().copied().collect();
     }
 

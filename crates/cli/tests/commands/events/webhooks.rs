@@ -36,6 +36,7 @@ fn is_signed(request: &Received, secret: &str) -> bool {
 on_both_stores!(
     fn every_attempt_passes_the_official_verifier_through_a_rotation(place: &Place) {
         shop(place);
+        stop_the_clock(place);
         let (receiver, say) = receiver_that_says(Response::status(500));
         let old = add(place, "shop", &receiver, "");
         post_sales(place, 0..2);

@@ -22,6 +22,7 @@ pub fn employer(place: &Place, terms: &[&str]) {
     let bank = "[banks.main]\naccount = 'assets:bank'\nname = 'Example & Söhne'";
     place.write("oncebook.toml", format!("{bank}\n{}", terms.join("\n")));
     json(place, "init --sandbox");
+    stop_the_clock(place);
     let rows = [
         "c,2020-01-06,assets:bank,equity:capital",
         "w,2020-01-06,expenses:wages,liabilities:wages",

@@ -255,6 +255,14 @@ pub(super) fn decide(commit: &mut Commit<'_>, stored: &Stored, skips_gap: bool) 
         Request::Hold(hold) => Ok(run(commit, sender, &hold)?.id),
         Request::Open(account) => run(commit, sender, &account).map(|_| account.name.to_string()),
         Request::Start(saga) => Ok(run(commit, sender, &saga)?.id),
+        // Only a parked message would show a person a receipt that was refused.
+        Request::Record(list) => match run(commit, sender, &list)?.refusals.into_iter().next() {
+            Some(item) => Err(item.refusal.into()),
+            None => {
+                Ok(list.receipts.first().map(|first| first.key.to_string()).unwrap_or_default())
+            }
+        },
+        Request::Return(returned) => Ok(run(commit, sender, &returned)?.key.into()),
         Request::FollowUp(FollowUp::Reverse(reversal), _) => Ok(run(commit, sender, &reversal)?.id),
         Request::FollowUp(FollowUp::Capture(capture), _) => {
             Ok(run(commit, sender, &capture)?.entries.pop().unwrap_or_default())

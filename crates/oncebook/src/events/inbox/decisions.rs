@@ -34,7 +34,7 @@ pub struct DiscardMessage {
 /// One gap is one break, however many messages wait behind it.
 pub(crate) static REPORT_GAPS: Job = Job {
     name: "report_gaps",
-    is_due: |sql, now| {
+    is_due: |sql, _, now| {
         Ok(sql
             .number("SELECT 1 FROM open_message WHERE overdue_at <= ?1 LIMIT 1", &values![now])?
             .is_some())

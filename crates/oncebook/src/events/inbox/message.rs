@@ -12,6 +12,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value as Json, json};
 
 use crate::ledger::{CaptureHold, OpenAccount, PlaceHold, ReverseEntry, VoidHold};
+use crate::loans::{RecordReceipts, ReturnReceipt};
 use crate::sagas::StartSaga;
 
 const MAX_DATA_BYTES: usize = 1 << 20;
@@ -50,6 +51,8 @@ pub(super) enum Request {
     Hold(PlaceHold),
     Open(OpenAccount),
     Start(StartSaga),
+    Record(RecordReceipts),
+    Return(ReturnReceipt),
     /// With the id of the message that made the entry or the hold, if it names that instead.
     FollowUp(FollowUp, Option<Text>),
 }
@@ -135,6 +138,8 @@ impl Message {
             "hold.requested" => Request::Hold(object(data)?),
             "account.requested" => Request::Open(object(data)?),
             "saga.requested" => Request::Start(object(data)?),
+            "receipts.requested" => Request::Record(object(data)?),
+            "return.requested" => Request::Return(object(data)?),
             "reversal.requested" => follow_up(data, FollowUp::Reverse)?,
             "capture.requested" => follow_up(data, FollowUp::Capture)?,
             "void.requested" => follow_up(data, FollowUp::Void)?,

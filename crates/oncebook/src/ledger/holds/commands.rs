@@ -74,7 +74,7 @@ pub struct VoidHold {
 
 pub(crate) static EXPIRE_HOLDS: Job = Job {
     name: "expire_holds",
-    is_due: |sql, now| {
+    is_due: |sql, _, now| {
         Ok(sql
             .number("SELECT 1 FROM hold_expiry WHERE expires_at <= ?1 LIMIT 1", &values![now])?
             .is_some())

@@ -1,0 +1,282 @@
+//! What a receipt pays, and what that leaves in the ledger.
+
+use super::*;
+
+const OWED: &str = "principal interest fees credit";
+
+on_both_stores!(
+    fn a_receipt_pays_the_interest_to_its_day_and_then_principal(place: &Place) {
+        let book = lender(place);
+        lend(&book, json!({}));
+        lend(&book, json!({"loan": "L2"}));
+        assert_eq!(figures(&book, "L1", "2026-01-31", "interest payoff"), "98.63 10098.63");
+        pay(&book, &["a L1 2026-01-31 500", "b L2 2026-01-26 500"]);
+        assert_eq!(figures(&book, "L1", "2026-01-31", OWED), "9598.63 0.00 0.00 0.00");
+        assert_eq!(figures(&book, "L2", "2026-01-31", OWED), "9582.19 15.75 0.00 0.00");
+        assert_eq!((accrue(&book, "2026-01-31"), accrue(&book, "2026-01-31")), (1, 0));
+        assert_eq!(
+            ledger(&book, "2026-01-31"),
+            [
+                "assets:bank -19000.00",
+                "assets:loans:interest:L2 15.75",
+                "assets:loans:principal:L1 9598.63",
+                "assets:loans:principal:L2 9582.19",
+                "income:loans:interest:EUR 196.57"
+            ]
+        );
+        verified(&book);
+    }
+
+    fn a_key_counts_once_whoever_sends_it_and_a_bad_row_stops_no_other(place: &Place) {
+        let book = lender(place);
+        lend(&book, json!({}));
+        let report = pay(
+            &book,
+            &[
+                "a L1 2026-01-31 5",
+                "a L1 2026-01-31 5.0",
+                "a L1 2026-01-31 6",
+                "b L1 2072-01-31 1",
+                "c L1 2026-01-31 0.001",
+            ],
+        );
+        let refusals: Vec<_> =
+            report.refusals.iter().map(|item| (item.line, item.refusal.code)).collect();
+        assert_eq!(
+            (report.posted, report.repeats, refusals),
+            (1, 1, vec![(3, Code::KeyReused), (4, Code::Invalid), (5, Code::TooPrecise)])
+        );
+        let again = json!({"account": "assets:bank", "receipts": [{"key": "a", "loan": "L1", "effective_on": "2026-01-31", "amount": "5"}]});
+        assert_eq!(
+            book.execute(Call::by(&person("other")), &request::<RecordReceipts>(again))
+                .unwrap()
+                .repeats,
+            1
+        );
+
+        book.post(&me(), top_up("funds", "25000")).unwrap();
+        open(&book, "assets:small", "EUR");
+        book.post(&me(), transfer("move", "assets:small", "assets:bank", "15000")).unwrap();
+        book.run(&SetLimits {
+            name: name("assets:small"),
+            credit_limit: "0".parse().ok(),
+            ceiling: None,
+        })
+        .unwrap();
+        let loans = [
+            json!({"loan": "A"}),
+            json!({"loan": "B"}),
+            json!({}),
+            json!({"loan": "C", "principal": "5"}),
+            json!({"loan": "D", "product": "no"}),
+        ];
+        let report = book
+            .run(&OpenLoans { account: name("assets:small"), loans: loans.map(loan).into() })
+            .unwrap();
+        let codes: Vec<_> = report.refusals.iter().map(|item| item.refusal.code).collect();
+        assert_eq!(
+            (report.posted, codes),
+            (2, vec![Code::InsufficientFunds, Code::KeyReused, Code::NotFound])
+        );
+        assert_eq!(balance(&book, "assets:small"), "4995.00");
+        verified(&book);
+    }
+
+    fn the_product_says_what_is_paid_first_and_whether_short_money_waits(place: &Place) {
+        let book = lender(place);
+        configure(
+            &book,
+            place,
+            "[products]\nreversed.order = ['escrow', 'principal']\nstrict.short = 'hold'",
+        );
+        for (name, product) in [("usual", ""), ("reversed", "reversed"), ("strict", "strict")] {
+            lend(
+                &book,
+                json!({"loan": name, "product": product, "instalment_amount": "500", "escrow": "50"}),
+            );
+            pay(&book, &[format!("{name} {name} 2026-01-31 200")]);
+        }
+        let parts = |loan, on| figures(&book, loan, on, "principal interest escrow held");
+        assert_eq!(parts("usual", "2026-01-31"), "9898.63 0.00 0.00 0.00");
+        assert_eq!(parts("reversed", "2026-01-31"), "9850.00 98.63 50.00 0.00");
+        assert_eq!(parts("strict", "2026-01-31"), "10000.00 98.63 0.00 200.00");
+        // Two instalments are open by then, and this completes only the first.
+        pay(&book, &["more strict 2026-02-05 400"]);
+        assert_eq!(parts("strict", "2026-02-05"), "9565.07 0.00 0.00 50.00");
+        let payoff = shown(&book, "strict", "2026-02-20").payoff;
+        pay(&book, &[format!("last strict 2026-02-20 {payoff}")]);
+        assert_eq!(
+            figures(&book, "strict", "2027-01-01", "payoff held credit escrow"),
+            "0.00 0.00 0.00 100.00"
+        );
+        verified(&book);
+    }
+
+    fn a_borrowers_receipt_goes_to_the_oldest_instalment_or_the_highest_rate(place: &Place) {
+        let book = lender(place);
+        configure(&book, place, "products.avalanche.across = 'highest_rate_first'");
+        for (borrower, product) in [("A", ""), ("B", "avalanche")] {
+            for (number, opened_on, rate) in
+                [(1, "2026-01-01", "0"), (2, "2026-01-10", "0.0000000001")]
+            {
+                let changes = json!({"loan": format!("{borrower}{number}"), "borrower": borrower, "product": product,
+                    "principal": "1000", "instalments": 10, "opened_on": opened_on, "annual_rate": rate});
+                lend(&book, changes);
+            }
+        }
+        let principals = |on| {
+            ["A1", "A2", "B1", "B2"].map(|loan| figures(&book, loan, on, "principal")).join(" ")
+        };
+        pay(&book, &["a @A 2026-02-15 150", "b @B 2026-02-15 150"]);
+        assert_eq!(principals("2026-02-15"), "900.00 950.00 1000.00 850.00");
+        pay(&book, &["c @A 2026-02-16 350", "d @B 2026-02-16 350"]);
+        assert_eq!(principals("2026-02-16"), "700.00 800.00 800.00 700.00");
+        pay(&book, &["e @A 2026-02-17 1507"]);
+        assert_eq!(
+            [figures(&book, "A1", "2026-03-01", OWED), figures(&book, "A2", "2026-03-01", OWED)],
+            ["0.00 0.00 0.00 0.00", "0.00 0.00 0.00 7.00"]
+        );
+        verified(&book);
+    }
+
+    fn a_late_fee_follows_the_grace_and_never_causes_the_next(place: &Place) {
+        let book = lender(place);
+        lend(&book, json!({"instalment_amount": "500", "late_fee": "25", "grace_days": 10}));
+        let late = |on| figures(&book, "L1", on, "fees arrears days_past_due");
+        assert_eq!(
+            [late("2026-02-01"), late("2026-02-11"), late("2026-02-12")],
+            ["0.00 0.00 0", "0.00 500.00 10", "25.00 500.00 11"]
+        );
+        pay(&book, &["a L1 2026-02-20 500", "b L1 2026-03-01 500"]);
+        assert_eq!([late("2026-03-20"), late("2026-05-20")], ["0.00 25.00 19", "50.00 1025.00 80"]);
+        let bands = book.ask(&GetArrears { as_of: day("2026-05-20") }).unwrap().bands;
+        let filled: Vec<_> = bands
+            .iter()
+            .filter(|band| band.loans > 0)
+            .map(|band| format!("{} {}", band.days_past_due, band.arrears))
+            .collect();
+        assert_eq!(filled, ["61-90 1025.00"]);
+        let listed = |past_due| {
+            book.ask(&ListLoans {
+                past_due: Some(past_due),
+                as_of: day("2026-05-20"),
+                ..Default::default()
+            })
+            .unwrap()
+            .items
+            .len()
+        };
+        assert_eq!([listed(80), listed(81)], [1, 0]);
+
+        // It turns out to have been paid in time.
+        assert_eq!(balance(&book, "income:loans:fees:EUR"), "25.00");
+        pay(&book, &["c L1 2026-02-11 500"]);
+        assert_eq!(balance(&book, "income:loans:fees:EUR"), "0.00");
+        verified(&book);
+    }
+
+    fn a_loan_is_brought_in_with_its_balances_and_its_arrears(place: &Place) {
+        let book = lender(place);
+        open(&book, "equity:opening", "EUR");
+        let old = loan(
+            json!({"instalment_amount": "500", "late_fee": "25", "balances_on": "2026-06-30", "principal_owed": "8000",
+            "interest_owed": "40", "fees_owed": "25", "escrow_held": "7", "arrears": "600"}),
+        );
+        book.run(&OpenLoans { account: name("equity:opening"), loans: vec![old] }).unwrap();
+        assert_eq!(balance(&book, "equity:opening"), "8058.00");
+        assert_eq!(
+            figures(
+                &book,
+                "L1",
+                "2026-06-30",
+                "principal interest fees escrow arrears days_past_due"
+            ),
+            "8000.00 40.00 25.00 7.00 600.00 60"
+        );
+        assert_eq!(pay(&book, &["in L1 2026-06-30 100", "after L1 2026-07-01 1125"]).suspense, 1);
+        assert_eq!(
+            figures(&book, "L1", "2026-07-02", "principal fees arrears"),
+            "6942.63 0.00 0.00"
+        );
+        verified(&book);
+    }
+
+    fn an_excess_is_refunded_by_a_run_and_only_once(place: &Place) {
+        let book = lender(place);
+        lend(&book, json!({"annual_rate": "0"}));
+        book.post(&me(), top_up("funds", "100")).unwrap();
+        pay(&book, &["a L1 2026-01-31 10040"]);
+        let bank = "format = 'pain.001.001.09'\niban = 'DE89370400440532013000'\ntransport.folder = 'unwatched'";
+        configure(
+            &book,
+            place,
+            &format!("[banks.main]\naccount = 'assets:bank'\nname = 'n'\n{bank}"),
+        );
+        let refund = |run: &str| {
+            let payee = json!({"reference": run, "name": "n", "amount": "30", "iban": IBAN});
+            book.run(&request::<CreateRun>(json!({"name": run, "bank": "main", "from": "liabilities:loans:credit:L1", "payees": [payee]}))).unwrap();
+            book.execute(
+                Call::by(&person("checker")),
+                &ApproveRun { name: run.into(), digest: None },
+            )
+        };
+        refund("first").unwrap();
+        assert_eq!(code(refund("second")), Code::InsufficientFunds);
+        assert_eq!(
+            [
+                figures(&book, "L1", "2027-01-01", "credit"),
+                figures(&book, "L1", "2027-06-15", "credit")
+            ],
+            ["40.00", "10.00"]
+        );
+        take_back(&book, "a", "2027-06-15", "");
+        assert_eq!(figures(&book, "L1", "2027-06-15", OWED), "10000.00 0.00 0.00 -30.00");
+        let violations = book.ask(&Verify::default()).unwrap().violations;
+        assert_eq!(
+            violations.iter().map(|violation| violation.check).collect::<Vec<_>>(),
+            ["limits"]
+        );
+    }
+
+    fn an_entry_behind_the_loans_back_is_a_violation(place: &Place) {
+        let book = lender(place);
+        lend(&book, json!({}));
+        let entry = pay(&book, &["a L1 2026-01-31 500"]);
+        let id = book.ask(&GetReceipt { key: "a".into() }).unwrap().entry.unwrap();
+        assert_eq!(
+            (
+                entry.posted,
+                code(book.run(&request::<ReverseEntry>(json!({"id": id, "reason": "r"}))))
+            ),
+            (1, Code::WrongState)
+        );
+        open(&book, "assets:loans:fees:nobody", "EUR");
+        book.post(
+            &me(),
+            transfer("k", "assets:loans:fees:nobody", "assets:loans:principal:L1", "1"),
+        )
+        .unwrap();
+        let found: Vec<_> = book
+            .ask(&Verify::default())
+            .unwrap()
+            .violations
+            .into_iter()
+            .map(|violation| violation.detail)
+            .collect();
+        assert_eq!(
+            found,
+            [
+                "assets:loans:principal:L1 has 9597.63, and the loans and their receipts give 9598.63",
+                "assets:loans:fees:nobody has 1.00, and the loans and their receipts give 0.00"
+            ]
+        );
+    }
+
+    fn a_control_on_a_persons_entries_covers_loans(place: &Place) {
+        let book = lender(place);
+        configure(&book, place, "approvals.manual_entries = true");
+        let lend = OpenLoans { account: name("assets:bank"), loans: vec![loan(json!({}))] };
+        assert_eq!(code(book.execute(Call::by(&person("clerk")), &lend)), Code::ApprovalRequired);
+        assert_eq!(approved(&book, lend)["posted"], 1);
+    }
+);
