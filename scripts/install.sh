@@ -9,7 +9,7 @@ install_packages() {
     local as_root=(env)
     ((EUID == 0)) || as_root=(sudo env)
     "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"
+    "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
 }
 
 # need COMMAND [PACKAGE]

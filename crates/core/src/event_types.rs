@@ -9,11 +9,12 @@ use crate::text::quoted;
 /// A type is a topic, a dot, and one of the topic's words.
 pub const TOPICS: &[(&str, &str)] = &[
     ("account", "opened limited frozen unfrozen closed"),
-    ("book", "created"),
+    ("book", "created restored resumed"),
     ("break", "opened reopened reclassed assigned noted carried escalated closed"),
     ("breaks", "corrected explained"),
     ("clock", "set"),
     ("dataset", "mapped derived"),
+    ("digest", "made"),
     ("edition", "received completed quarantined released discarded reparsed withdrawn"),
     ("entry", "posted"),
     ("file", "posted"),
@@ -31,13 +32,14 @@ pub const TOPICS: &[(&str, &str)] = &[
         "accepted settled rejected returned confirmed released doubted bounced corrected recalled kept reissued debited credited",
     ),
     ("period", "closed"),
+    ("projection", "rebuilt"),
     ("proposal", "made approved rejected withdrawn voided"),
     ("receipt", "suspended assigned doubted confirmed matched returned awaited"),
     ("reconciliation", "ran signed retired"),
     ("rules", "changed"),
     (
         "run",
-        "extended created noted approved shadowed sending delivered resend_ordered answered resolved completed canceled",
+        "extended created noted approved shadowed sending delivered resend_ordered answered resolved restored completed canceled",
     ),
     (
         "saga",

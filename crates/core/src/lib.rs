@@ -20,6 +20,7 @@ pub mod lifecycle;
 pub mod loan;
 pub mod matching;
 pub mod money;
+pub mod monitoring;
 pub mod number;
 pub mod overlap;
 pub mod payment;

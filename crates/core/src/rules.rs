@@ -12,6 +12,7 @@ use crate::decimal::MAX_DECIMALS;
 use crate::inlet::Inlet;
 use crate::loan::{Collection, Product};
 use crate::money::{Currency, CurrencyCode};
+use crate::monitoring::{Invariant, Monitors};
 use crate::payment::{Bank, SftpPlace};
 use crate::quality::{FEED_FIELDS, Inspector, Quality};
 use crate::reading::ReadOptions;
@@ -51,6 +52,10 @@ pub struct Config {
     /// Kinds of loan.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub products: BTreeMap<String, Product>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub monitors: Option<Monitors>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub invariants: BTreeMap<String, Invariant>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -153,7 +158,14 @@ impl Config {
             .products
             .iter()
             .map(|(name, product)| ("product", name, product.waterfall().map(drop)));
-        for (what, name, checked) in inboxes.chain(sagas).chain(banks).chain(products) {
+        let invariants = self
+            .invariants
+            .iter()
+            .map(|(name, invariant)| ("invariant", name, invariant.check_form()));
+        self.monitors.iter().try_for_each(Monitors::check_form)?;
+        for (what, name, checked) in
+            inboxes.chain(sagas).chain(banks).chain(products).chain(invariants)
+        {
             check_word("its name", name).and(checked).map_err(|refusal| {
                 Code::Invalid.because(format!("in the {what} {}: {refusal}", quoted(name)))
             })?;
@@ -234,6 +246,8 @@ impl Config {
             sagas: beyond(&self.sagas, &other.sagas),
             banks: beyond(&self.banks, &other.banks),
             products: beyond(&self.products, &other.products),
+            monitors: self.monitors.clone().filter(|_| self.monitors != other.monitors),
+            invariants: beyond(&self.invariants, &other.invariants),
         }
     }
 
@@ -260,5 +274,7 @@ impl Config {
         self.sagas.extend(change.sagas);
         self.banks.extend(change.banks);
         self.products.extend(change.products);
+        self.monitors = change.monitors.or(self.monitors.take());
+        self.invariants.extend(change.invariants);
     }
 }

@@ -60,6 +60,8 @@ mod events;
 
 mod monitors;
 
+mod backup;
+
 mod app;
 
 pub use oncebook_core::account::{AccountName, AccountStatus, AccountType};
@@ -80,6 +82,7 @@ pub use oncebook_core::loan::{
 };
 pub use oncebook_core::matching::{By, Class, Matching, Rule, Side};
 pub use oncebook_core::money::{Currency, CurrencyCode};
+pub use oncebook_core::monitoring::{Invariant, Monitors};
 pub use oncebook_core::payment::{
     AccountKind, Bank, EntryClass, FileFormat as PaymentFormat, Payee, PaymentState, SftpPlace,
     Transport,
@@ -111,13 +114,15 @@ pub use crate::access::{
     TokenTerms,
 };
 pub use crate::app::{
-    ApproveProposal, Book, CheckIdempotent, GetOutcomes, Outcome, Outcomes, Propose, TestBench,
-    Trial, TrialReport, WorkReport, check_idempotent,
+    ApproveProposal, Book, CheckIdempotent, CompareBooks, GetOutcomes, OtherSystem, Outcome,
+    Outcomes, Propose, TestBench, Trial, TrialReport, WorkReport, check_idempotent,
 };
 pub use crate::approvals::{
     GetProposal, ListProposals, PROPOSAL_LIFECYCLE, Proposal, ProposalState, RejectProposal,
 };
+pub use crate::backup::{Backup, RestoreOptions, Restored, Resume, Resumed, TakeBackup};
 pub use crate::book::clock::{Clock, SetClock};
+pub use crate::book::gauges::CommitTimes;
 pub use crate::book::lifecycle::Step;
 pub use crate::book::{
     Actor, Answer, AuditRecord, BookOptions, Brief, Call, Command, Head, ListAudit, Page, Pending,
@@ -135,11 +140,11 @@ pub use crate::datasets::{
 };
 pub use crate::error::{Error, Result};
 pub use crate::events::{
-    AddNatsRelay, AddWebhook, CloudEvent, DiscardMessage, Events, GetMessage, GetSubscriber,
-    ListMessages, ListSubscribers, MAX_WAIT_SECONDS, Message, MessageDetail, MessageState,
-    PauseSubscriber, ReadEvents, Receipt, RemoveSubscriber, ReplayEvents, ResumeSubscriber,
-    RetryMessage, RotateWebhookSecret, SUBSCRIBER_LIFECYCLE, SkipEvent, Subscriber,
-    SubscriberState,
+    AddNatsRelay, AddNotices, AddWebhook, Channel, CloudEvent, DiscardMessage, Events, GetMessage,
+    GetSubscriber, ListMessages, ListSubscribers, MAX_WAIT_SECONDS, Message, MessageDetail,
+    MessageState, PauseSubscriber, ReadEvents, Receipt, RemoveSubscriber, ReplayEvents,
+    ResumeSubscriber, RetryMessage, RotateWebhookSecret, SUBSCRIBER_LIFECYCLE, SkipEvent,
+    Subscriber, SubscriberState,
 };
 pub use crate::imports::{
     BankLine, Controls, GetImport, GetImportContent, IMPORT_LIFECYCLE, Import, ImportDetail,
@@ -161,7 +166,10 @@ pub use crate::loans::{
     LoanReceipt, LoanReport, LoanStatement, LoanStatementLine, OpenLoans, OverdueInstalment,
     ReceiptState, RecordReceipts, RefusedItem, ReturnReceipt, Schedule, ScheduledInstalment,
 };
-pub use crate::monitors::{Verification, Verify};
+pub use crate::monitors::{
+    AgeBand, DayFigures, Figures, GetStatus, MonitorFinding, MonitorState, Projection, RunMonitors,
+    Status, Verification, Verify,
+};
 pub use crate::payments::{
     ApproveRun, CancelRun, CreateRun, Finding, Funding, GetPayment, GetRun, GetRunFile,
     ListPayments, ListRuns, Look, Payment, PaymentDetail, PaymentRun, RUN_LIFECYCLE, RecallPayment,

@@ -9,6 +9,7 @@ use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
 use oncebook::{
     Code, Export, ExportEvidence, ExportFormat, ListEntries, Query, QueryDataset, RowFormat,
+    TakeBackup,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -93,6 +94,20 @@ pub fn add_export(api: &mut Api, path: &'static str) {
         stream(gate.enter(&book, Lane::LongRead)?, media_type, move |client| {
             let gone = |_| Problem::from(Code::Invalid.because("the client has stopped reading"));
             book.export(&actor, export).try_for_each(|piece| client.send(piece?).map_err(gone))
+        })
+        .await
+    });
+}
+
+pub fn add_backup(api: &mut Api, path: &'static str) {
+    let operation =
+        api.document.operation::<TakeBackup>(path, TakeBackup::NEEDS).replying_with_text(&[BYTES]);
+    api.add(Method::GET, operation, |gate, incoming| async move {
+        let Caller { book, actor } =
+            gate.authenticate(incoming.bearer()?, TakeBackup::NEEDS).await?;
+        incoming.no_other_parameters()?;
+        stream(gate.enter(&book, Lane::LongRead)?, BYTES, move |client| {
+            Ok(book.write_backup(&actor, client).map(drop)?)
         })
         .await
     });

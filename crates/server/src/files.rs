@@ -5,7 +5,8 @@ use std::io;
 use axum::http::{Method, StatusCode};
 use axum::response::Response;
 use oncebook::{
-    CheckIdempotent, Code, Command, CompareFiles, Comparison, DataFile, Query, TrialReport, Upload,
+    CheckIdempotent, Code, Command, CompareBooks, CompareFiles, Comparison, DataFile, OtherSystem,
+    Query, Refusal, TrialReport, Upload,
 };
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -13,10 +14,12 @@ use serde::de::DeserializeOwned;
 use crate::api::{Api, execute, json};
 use crate::downloads::{ZIP, attachment};
 use crate::gate::{Caller, Lane};
+use crate::incoming::Incoming;
 use crate::problem::Problem;
 
 const MAX_FILE_BYTES: usize = 64 << 20;
 const XLSX: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
+const FORMATS: [(&str, &str); 2] = [("zip", ZIP), ("xlsx", XLSX)];
 
 /// A command about the file that is its body. `attach` gives it that file.
 pub fn add_import<C>(
@@ -61,9 +64,19 @@ where
     });
 }
 
+type ReplyWith = fn(&Comparison) -> io::Result<Response>;
+
+fn reply_in_format(incoming: &mut Incoming) -> Result<ReplyWith, Refusal> {
+    Ok(match incoming.take_parameter("format").as_deref() {
+        None | Some("json") => |found| Ok(json(StatusCode::OK, found)),
+        Some("zip") => |found| Ok(attachment(ZIP, found.to_zip()?)),
+        Some("xlsx") => |found| Ok(attachment(XLSX, found.to_xlsx()?)),
+        Some(_) => return Err(Code::Invalid.because("format is json, zip or xlsx")),
+    })
+}
+
 pub fn add_comparison(api: &mut Api, path: &'static str) {
     const PARTS: [&str; 3] = ["left", "right", "rules"];
-    const FORMATS: [(&str, &str); 2] = [("zip", ZIP), ("xlsx", XLSX)];
     let operation =
         (api.document.operation::<CompareFiles>(path, CompareFiles::NEEDS).with_query())
             .with_form_body(&PARTS, 2, 2 * MAX_FILE_BYTES)
@@ -73,13 +86,7 @@ pub fn add_comparison(api: &mut Api, path: &'static str) {
         let Caller { book, actor } =
             gate.authenticate(incoming.bearer()?, CompareFiles::NEEDS).await?;
         let ticket = gate.enter(&book, Lane::LongRead)?;
-        let reply: fn(&Comparison) -> io::Result<Response> =
-            match incoming.take_parameter("format").as_deref() {
-                None | Some("json") => |found| Ok(json(StatusCode::OK, found)),
-                Some("zip") => |found| Ok(attachment(ZIP, found.to_zip()?)),
-                Some("xlsx") => |found| Ok(attachment(XLSX, found.to_xlsx()?)),
-                Some(_) => return Err(Code::Invalid.because("format is json, zip or xlsx").into()),
-            };
+        let reply = reply_in_format(&mut incoming)?;
         let request: CompareFiles = incoming.parameters(false)?;
         let [Some(left), Some(right), rules] = incoming.parts(PARTS, 2 * MAX_FILE_BYTES).await?
         else {
@@ -116,5 +123,26 @@ pub fn add_trials(api: &mut Api, path: &'static str) {
             Ok(json(StatusCode::OK, &book.check_idempotent(&actor, &files, request, &*bench)?))
         };
         ticket.run(check).await?
+    });
+}
+
+pub fn add_parallel_run(api: &mut Api, path: &'static str) {
+    let operation =
+        (api.document.operation::<CompareBooks>(path, CompareBooks::NEEDS).with_query())
+            .with_file_body(MAX_FILE_BYTES)
+            .replying(StatusCode::OK, api.document.schema::<Comparison>())
+            .or_replying_as(&FORMATS);
+    api.add(Method::PUT, operation, |gate, mut incoming| async move {
+        let Caller { book, actor } =
+            gate.authenticate(incoming.bearer()?, CompareBooks::NEEDS).await?;
+        let (ticket, reply) = (gate.enter(&book, Lane::LongRead)?, reply_in_format(&mut incoming)?);
+        let request: CompareBooks = incoming.parameters(false)?;
+        let content = incoming.bytes(MAX_FILE_BYTES).await?;
+        let compare = move || {
+            let file = DataFile::of_bytes(&content)?;
+            reply(&book.compare_with(&actor, OtherSystem::File("file", &file), &request)?)
+                .map_err(Problem::internal)
+        };
+        ticket.run(compare).await?
     });
 }

@@ -11,6 +11,7 @@ mod events;
 mod files;
 mod gate;
 mod incoming;
+mod metrics;
 mod openapi;
 mod problem;
 mod routes;

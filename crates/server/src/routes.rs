@@ -79,6 +79,7 @@ pub fn api() -> Api {
     api.command::<Unmatch>("/v1/matches/{id}/undo", OK, LongWrite);
     api.query::<GetReconciliationStatement>("/v1/reconciliation-statement", LongRead);
     files::add_comparison(&mut api, "/v1/comparison");
+    files::add_parallel_run(&mut api, "/v1/parallel-run");
     downloads::add_evidence(&mut api, "/v1/evidence");
     files::add_examination::<VerifyEvidence>(&mut api, "/v1/evidence/verdict", |query| {
         &mut query.content
@@ -89,6 +90,10 @@ pub fn api() -> Api {
     api.command::<NoteBreaks>("/v1/break-notes", OK, Write);
     api.command::<CarryBreaks>("/v1/known-exceptions", OK, Write);
     api.query::<Verify>("/v1/verification", LongRead);
+    api.command::<RunMonitors>("/v1/monitor-runs", OK, LongWrite);
+    api.query::<GetStatus>("/v1/status", Read);
+    downloads::add_backup(&mut api, "/v1/backup");
+    api.command::<Resume>("/v1/resumption", OK, Write);
 
     api.command::<CreateRun>("/v1/runs", CREATED, LongWrite);
     api.query::<ListRuns>("/v1/runs", Read);
@@ -120,6 +125,7 @@ pub fn api() -> Api {
     events::add_stream(&mut api, "/v1/events/stream");
     api.command::<AddWebhook>("/v1/webhooks", CREATED, Write);
     api.command::<AddNatsRelay>("/v1/nats-relays", CREATED, Write);
+    api.command::<AddNotices>("/v1/notices", CREATED, Write);
     api.query::<ListSubscribers>("/v1/subscribers", Read);
     api.query::<GetSubscriber>("/v1/subscribers/{name}", Read);
     api.command::<PauseSubscriber>("/v1/subscribers/{name}/pause", OK, Write);

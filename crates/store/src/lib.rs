@@ -4,6 +4,7 @@
 //! placeholders and bare table names, and every statement runs in a transaction. Nothing here
 //! relies on a session's state, so a pooler may hand each transaction to another connection.
 
+mod dump;
 mod error;
 mod foreign;
 mod location;
@@ -17,6 +18,7 @@ mod transaction;
 mod value;
 mod view;
 
+pub use dump::tables_of;
 pub use error::{Error, Result};
 pub use foreign::Selection;
 pub use location::Location;

@@ -55,19 +55,27 @@ impl Connection {
                 dialect.define(&format!("CREATE TABLE {VERSIONS} (version {{key}}) {{strict}}"))
             })?;
         }
-        for (migration, version) in migrations.iter().zip(1_i64..).skip(found as usize) {
-            for script in migration.scripts {
-                sql.attempt(|dialect| dialect.define(script))?;
-            }
-            for table in migration.append_only {
-                sql.attempt(|dialect| dialect.make_append_only(table))?;
-            }
-            sql.execute(&format!("INSERT INTO {VERSIONS} VALUES (?1)"), &values![version])?;
-        }
+        sql.apply_migrations(migrations, found)?;
         if found < known {
             finish(sql, found)?;
         }
         Ok(found)
+    }
+}
+
+impl Transaction<'_> {
+    /// Those after the format `found`. Only for the transaction of [`Connection::migrate`].
+    pub fn apply_migrations(&mut self, migrations: &[Migration], found: i64) -> Result<()> {
+        for (migration, version) in migrations.iter().zip(1_i64..).skip(found as usize) {
+            for script in migration.scripts {
+                self.attempt(|dialect| dialect.define(script))?;
+            }
+            for table in migration.append_only {
+                self.attempt(|dialect| dialect.make_append_only(table))?;
+            }
+            self.execute(&format!("INSERT INTO {VERSIONS} VALUES (?1)"), &values![version])?;
+        }
+        Ok(())
     }
 }
 

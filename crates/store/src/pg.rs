@@ -8,9 +8,10 @@ use bytes::BytesMut;
 use jiff::civil::{Date, date};
 use jiff::{SignedDuration, Timestamp};
 use postgres::config::Host;
+use postgres::error::SqlState;
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::{FromSql, IsNull, ToSql, Type as PgType, to_sql_checked};
-use postgres::{Client, Config, Statement};
+use postgres::{Client, Config, RowIter, Statement};
 
 use crate::migration::spell_types;
 use crate::tls::Tls;
@@ -22,6 +23,9 @@ use crate::{Access, Cast, Error, Result, Row, Rows, Type, Value};
 const FROZEN_AFTER: Duration = Duration::from_secs(10);
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 const ROWS_PER_INSERT: usize = 32_768;
+const DIRECT: &str = "oncebook.direct";
+
+type Parameter<'a> = (&'a (dyn ToSql + Sync), PgType);
 
 #[derive(Clone)]
 pub(crate) struct Address {
@@ -71,6 +75,17 @@ impl Address {
     pub(crate) fn connect(&self) -> Result<Client> {
         Ok(self.config.connect(self.tls.connector()?)?)
     }
+
+    /// A pooler drops or refuses a setting that it does not know, which shows that it is there.
+    fn connect_marked(&self) -> Result<Client> {
+        let mut marked = self.config.clone();
+        marked
+            .options(&format!("{} -c {DIRECT}=on", self.config.get_options().unwrap_or_default()));
+        match marked.connect(self.tls.connector()?) {
+            Err(error) if error.code() == Some(&SqlState::PROTOCOL_VIOLATION) => self.connect(),
+            client => Ok(client?),
+        }
+    }
 }
 
 impl fmt::Display for Address {
@@ -86,7 +101,8 @@ impl fmt::Display for Address {
 
 pub(crate) struct Postgres {
     client: Client,
-    statements: HashMap<String, Statement>,
+    /// `None` behind a pooler, where the next transaction may have another session.
+    statements: Option<HashMap<String, Statement>>,
     schema: String,
     begin_read: String,
     begin_write: String,
@@ -94,9 +110,12 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) fn open(address: &Address) -> Result<Self> {
-        let mut client = address.connect()?;
-        let commits =
-            client.query_typed_one("SELECT current_setting('synchronous_commit')", &[])?;
+        let mut client = address.connect_marked()?;
+        let commits = format!(
+            "SELECT current_setting('synchronous_commit'), current_setting('{DIRECT}', true)"
+        );
+        let commits = client.query_typed_one(&commits, &[])?;
+        let statements = (commits.get::<_, Option<&str>>(1) == Some("on")).then(HashMap::new);
         // A stronger setting, such as one that waits for a standby, is left as it is.
         let durable = if commits.get::<_, &str>(0) == "off" {
             "; SET LOCAL synchronous_commit = on"
@@ -117,32 +136,32 @@ impl Postgres {
             LOCK_WAIT.as_millis(),
             FROZEN_AFTER.as_millis()
         );
-        Ok(Self { client, statements: HashMap::new(), schema, begin_read, begin_write })
+        Ok(Self { client, statements, schema, begin_read, begin_write })
     }
 
-    fn prepare(&mut self, sql: &str) -> Result<Statement> {
-        if let Some(statement) = self.statements.get(sql) {
-            return Ok(statement.clone());
+    fn query(&mut self, sql: &str, params: Vec<Parameter<'_>>) -> Result<RowIter<'_>> {
+        let Some(statements) = &mut self.statements else {
+            return Ok(self.client.query_typed_raw(&sql.replace('?', "$"), params)?);
+        };
+        if !statements.contains_key(sql) {
+            statements.insert(sql.into(), self.client.prepare(&sql.replace('?', "$"))?);
         }
-        let statement = self.client.prepare(&sql.replace('?', "$"))?;
-        self.statements.insert(sql.into(), statement.clone());
-        Ok(statement)
+        Ok(self.client.query_raw(&statements[sql], params.into_iter().map(|(value, _)| value))?)
     }
 
-    fn stream(&mut self, sql: &str, params: Vec<&dyn ToSql>, on_row: OnRow<'_>) -> Result<()> {
-        let statement = self.prepare(sql)?;
-        let mut rows = self.client.query_raw(&statement, params)?;
+    /// Returns how many rows there were, or were changed.
+    fn stream(&mut self, sql: &str, params: Vec<Parameter<'_>>, on_row: OnRow<'_>) -> Result<u64> {
+        let mut rows = self.query(sql, params)?;
         while let Some(row) = rows.next()? {
             on_row(Row(Source::Postgres(&row)))?;
         }
-        Ok(())
+        Ok(rows.rows_affected().unwrap_or(0))
     }
 
     /// Runs a query whose last column is the clock.
     fn stream_timed(&mut self, sql: &str, on_row: OnRow<'_>) -> Result<Timestamp> {
-        let statement = self.prepare(sql)?;
         let mut now = Timestamp::UNIX_EPOCH;
-        for row in &self.client.query(&statement, &[])? {
+        for row in &self.query(sql, Vec::new())?.collect::<Vec<_>>()? {
             now = Row(Source::Postgres(row)).get(row.len() - 1)?;
             on_row(Row(Source::Postgres(row)))?;
         }
@@ -166,13 +185,11 @@ impl Dialect for Postgres {
     }
 
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
-        let statement = self.prepare(sql)?;
-        let params: Vec<&(dyn ToSql + Sync)> = params.iter().map(|value| value as _).collect();
-        Ok(self.client.execute(&statement, &params)?)
+        self.stream(sql, params.iter().map(single).collect(), &mut |_| Ok(()))
     }
 
     fn for_each(&mut self, sql: &str, params: &[Value<'_>], on_row: OnRow<'_>) -> Result<()> {
-        self.stream(sql, params.iter().map(|value| value as _).collect(), on_row)
+        self.stream(sql, params.iter().map(single).collect(), on_row).map(drop)
     }
 
     fn for_each_of(
@@ -189,8 +206,11 @@ impl Dialect for Postgres {
         let sql = format!(
             "SELECT found.* FROM unnest(?{at}::{element}[]) AS wanted, LATERAL ({each} OFFSET 0) AS found"
         );
-        let params = params.iter().map(|value| value as &dyn ToSql).chain([&list as _]);
-        self.stream(&sql, params.collect(), on_row)
+        let params = params
+            .iter()
+            .map(single)
+            .chain([(&list as _, array_of(list[0].kind().unwrap_or(Type::Text)))]);
+        self.stream(&sql, params.collect(), on_row).map(drop)
     }
 
     fn lock_row(&mut self, sql: &str, on_row: OnRow<'_>) -> Result<Timestamp> {
@@ -213,14 +233,15 @@ impl Dialect for Postgres {
             .zip(1..)
             .map(|((_, kind), at)| format!("unnest(?{at}::{}[])", type_name(*kind)));
         let (columns, arrays) = (rows.table.column_list(), arrays.collect::<Vec<_>>().join(", "));
-        let statement = self.prepare(&format!(
-            "INSERT INTO {name} ({columns}) SELECT {arrays} {conflict_clause}"
-        ))?;
+        let sql = format!("INSERT INTO {name} ({columns}) SELECT {arrays} {conflict_clause}");
         for chunk in rows.cells.chunks(ROWS_PER_INSERT * width) {
             let column = |at| chunk[at..].iter().step_by(width).copied().collect();
             let arrays: Vec<Vec<Value<'_>>> = (0..width).map(column).collect();
-            let params: Vec<&(dyn ToSql + Sync)> = arrays.iter().map(|array| array as _).collect();
-            self.client.execute(&statement, &params)?;
+            let params = arrays
+                .iter()
+                .zip(rows.table.columns)
+                .map(|(array, (_, kind))| (array as _, array_of(*kind)));
+            self.stream(&sql, params.collect(), &mut |_| Ok(()))?;
         }
         Ok(())
     }
@@ -231,14 +252,16 @@ impl Dialect for Postgres {
     }
 
     fn lock_definitions(&mut self) -> Result<()> {
-        let schema = &self.schema;
-        self.client
-            .execute("SELECT pg_advisory_xact_lock(hashtext('oncebook ' || $1))", &[schema])?;
+        let schema = &self.schema.clone();
+        self.execute(
+            "SELECT pg_advisory_xact_lock(hashtext('oncebook ' || ?1))",
+            &[schema.as_str().into()],
+        )?;
         // IF NOT EXISTS would demand the right to create schemas even where one was made for us.
-        if self
-            .client
-            .query_opt("SELECT 1 FROM pg_namespace WHERE nspname = $1", &[schema])?
-            .is_none()
+        if self.execute(
+            "SELECT 1 FROM pg_namespace WHERE CAST(nspname AS text) = ?1",
+            &[schema.as_str().into()],
+        )? == 0
         {
             self.client.batch_execute(&format!("CREATE SCHEMA \"{schema}\""))?;
         }
@@ -298,6 +321,24 @@ impl Dialect for Postgres {
         "SELECT CAST(relname AS text) FROM pg_class WHERE relkind = 'r'
          AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
     }
+}
+
+fn types_of(kind: Type) -> [PgType; 2] {
+    match kind {
+        Type::Int => [PgType::INT8, PgType::INT8_ARRAY],
+        Type::Text => [PgType::TEXT, PgType::TEXT_ARRAY],
+        Type::Bytes => [PgType::BYTEA, PgType::BYTEA_ARRAY],
+        Type::Date => [PgType::DATE, PgType::DATE_ARRAY],
+        Type::Instant => [PgType::TIMESTAMPTZ, PgType::TIMESTAMPTZ_ARRAY],
+    }
+}
+
+fn single<'a>(value: &'a Value<'_>) -> Parameter<'a> {
+    (value, value.kind().map_or(PgType::UNKNOWN, |kind| types_of(kind)[0].clone()))
+}
+
+fn array_of(kind: Type) -> PgType {
+    types_of(kind)[1].clone()
 }
 
 fn type_name(kind: Type) -> &'static str {

@@ -78,9 +78,10 @@ pub enum Loan {
     #[command(group = ArgGroup::new("verdict").required(true), after_help = "Example: oncebook loan decide line:12 --same-as R-7")]
     Decide {
         receipt: String,
+        /// The receipt that has it, or more; repeat it for receipts that add up to it
         #[arg(long, value_name = "RECEIPT", group = "verdict")]
-        same_as: Option<String>,
-        /// It is other money; post it
+        same_as: Vec<String>,
+        /// It is other money; post it, also if it has been matched
         #[arg(long, group = "verdict")]
         new: bool,
         #[command(flatten)]
@@ -178,7 +179,11 @@ impl Loan {
             Self::Decide { receipt, same_as, new, once } => decide(
                 session,
                 &once,
-                DecideReceipt { key: receipt.into(), same_as: same_as.map(Into::into), new },
+                DecideReceipt {
+                    key: receipt.into(),
+                    same_as: same_as.into_iter().map(Into::into).collect(),
+                    new,
+                },
             ),
             Self::Accrue { through, once } => session.run(&once, &AccrueLoans { through }),
             Self::Show { loan, day } => {

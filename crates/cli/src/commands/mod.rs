@@ -1,11 +1,14 @@
 //! A module per command, or per family of commands.
 
 mod account;
+mod backup;
 mod balance;
 mod breaks;
 mod check_idempotent;
+mod compare;
 mod dataset;
 mod demo;
+mod drill;
 mod entry;
 mod events;
 mod evidence;
@@ -29,6 +32,7 @@ mod run;
 mod saga;
 mod sandbox_bank;
 mod serve;
+mod status;
 mod subscribers;
 mod token;
 mod verify;
@@ -86,6 +90,7 @@ commands! {
     Events(events::Events),
     #[command(subcommand)] Webhook(subscribers::Webhook),
     #[command(subcommand)] Nats(subscribers::Nats),
+    #[command(subcommand)] Notices(subscribers::Notices),
     #[command(subcommand)] Inbox(inbox::Inbox),
     #[command(subcommand)] Saga(saga::Saga),
     #[command(subcommand)] Proposal(proposal::Proposal),
@@ -96,6 +101,12 @@ commands! {
     Outcome(entry::KeyOutcome),
     Serve(serve::Serve),
     Work(serve::Work),
+    Status(status::ShowStatus),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
+    Resume(backup::Resume),
+    Compare(Box<compare::Compare>),
+    Drill(drill::Drill),
     Verify(verify::Verify),
     Reindex(verify::Reindex),
 }

@@ -167,7 +167,7 @@ fn say_read(out: &mut dyn Write, side: Side, file: &FileRead) -> io::Result<()> 
     writeln!(out, "{}", printable(&parts.join("; ")))
 }
 
-fn say_report(out: &mut dyn Write, report: &ReconcileReport) -> io::Result<()> {
+pub fn say_report(out: &mut dyn Write, report: &ReconcileReport) -> io::Result<()> {
     for summary in &report.currencies {
         let fields =
             ["name", ">left_items", ">left_amount", ">right_items", ">right_amount", ">difference"];

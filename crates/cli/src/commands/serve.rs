@@ -32,6 +32,8 @@ pub struct Serve {
     signing_key: Option<PathBuf>,
     #[command(flatten)]
     log: Log,
+    #[command(flatten)]
+    watching: Watching,
 }
 
 /// Do the background work, such as delivering events, without serving
@@ -43,6 +45,15 @@ pub struct Work {
     once: bool,
     #[command(flatten)]
     log: Log,
+    #[command(flatten)]
+    watching: Watching,
+}
+
+#[derive(Debug, Args)]
+struct Watching {
+    /// Let the monitors check against the head in this file, and then write the new one there
+    #[arg(long, value_name = "FILE", env = "ONCEBOOK_HEAD_FILE")]
+    head_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -68,16 +79,17 @@ impl Log {
 }
 
 /// The book, set to import from the folders of the config's sources.
-fn working_book(global: &Global) -> Outcome<Book> {
+fn working_book(global: &Global, watching: Watching) -> Outcome<Book> {
     let (book, base) = (global.session()?.book, global.config_path().with_file_name(""));
     book.watch(&global.config()?.unwrap_or_default(), &base)?;
+    watching.head_file.into_iter().for_each(|path| book.keep_head_in(path));
     Ok(book)
 }
 
 impl Serve {
     pub fn run(self, global: &Global) -> Outcome {
         self.log.start();
-        let mut books = vec![working_book(global)?];
+        let mut books = vec![working_book(global, self.watching)?];
         for other in &self.also {
             let location = if global.location()?.is_a_file() {
                 Location::sqlite(other)
@@ -108,7 +120,7 @@ impl Serve {
 impl Work {
     pub fn run(self, global: &Global) -> Outcome {
         self.log.start();
-        let book = working_book(global)?;
+        let book = working_book(global, self.watching)?;
         if !self.once {
             // Every step is one commit, so the process can be stopped at any moment.
             book.work(&AtomicBool::new(false));

@@ -1,7 +1,8 @@
 use clap::Subcommand;
 use oncebook::{
-    AddNatsRelay, AddWebhook, Command, EventTypes, GetSubscriber, ListSubscribers, PauseSubscriber,
-    RemoveSubscriber, ReplayEvents, ResumeSubscriber, RotateWebhookSecret, SkipEvent, Subscriber,
+    AddNatsRelay, AddNotices, AddWebhook, Channel, Command, EventTypes, GetSubscriber,
+    ListSubscribers, PauseSubscriber, RemoveSubscriber, ReplayEvents, ResumeSubscriber,
+    RotateWebhookSecret, SkipEvent, Subscriber,
 };
 
 use crate::failure::{Outcome, Status};
@@ -64,6 +65,40 @@ pub enum Nats {
     Steer(Steer),
 }
 
+/// Tell people of breaks, unknown payments and waiting approvals, with a digest each day
+#[derive(Debug, Subcommand)]
+pub enum Notices {
+    /// Send them by email
+    #[command(
+        after_help = "Example: oncebook notices email finance finance@example.com --from books@example.com --server main --owner finance"
+    )]
+    Email {
+        name: String,
+        to: String,
+        #[arg(long, value_name = "ADDRESS")]
+        from: String,
+        /// `main` stands for the address in ONCEBOOK_SMTP_MAIN, where `serve` or `work` runs
+        #[arg(long, value_name = "NAME")]
+        server: String,
+        /// Only this owner's breaks, and the digest
+        #[arg(long)]
+        owner: Option<String>,
+    },
+    /// Send them to a webhook in Slack's style
+    Chat {
+        name: String,
+        url: String,
+        /// Only this owner's breaks, and the digest
+        #[arg(long)]
+        owner: Option<String>,
+        /// Allow plain http, and addresses that are not on the public internet
+        #[arg(long)]
+        allow_private: bool,
+    },
+    #[command(flatten)]
+    Steer(Steer),
+}
+
 #[derive(Debug, Subcommand)]
 pub enum Steer {
     /// List all subscribers, with how far behind each is; exits with 1 if one is failing
@@ -116,6 +151,22 @@ impl Nats {
                 .run(&Once::default(), &AddNatsRelay { name, server, subject, stream, types }),
             Self::Steer(steer) => steer.run(&session),
         }
+    }
+}
+
+impl Notices {
+    pub fn run(self, global: &Global) -> Outcome {
+        let session = global.session()?;
+        let (name, owner, channel) = match self {
+            Self::Email { name, to, from, server, owner } => {
+                (name, owner, Channel::Email { server, from, to })
+            }
+            Self::Chat { name, url, owner, allow_private } => {
+                (name, owner, Channel::Chat { url, allow_private })
+            }
+            Self::Steer(steer) => return steer.run(&session),
+        };
+        session.run(&Once::default(), &AddNotices { name, owner, channel })
     }
 }
 

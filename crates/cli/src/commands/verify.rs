@@ -6,13 +6,19 @@ use crate::failure::{Outcome, Status};
 use crate::options::Global;
 use crate::output::{count, printable};
 
-/// Read the whole book and check its hash chain, entries, balances, holds and index
+/// Run every monitor over the whole book now, and give each finding its break
 #[derive(Debug, Args)]
 #[command(after_help = "Example: oncebook verify --head \"$(cat head.txt)\"")]
 pub struct Verify {
     /// A head that an earlier run printed; the chain must still pass through it
     #[arg(long, value_name = "POSITION:HASH")]
     head: Option<Head>,
+    /// Check against the head in this file, and then write the new one there
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["head", "read_only"])]
+    head_file: Option<std::path::PathBuf>,
+    /// Open no break, and rebuild nothing
+    #[arg(long)]
+    read_only: bool,
 }
 
 /// Build the read index again from the journal
@@ -22,12 +28,20 @@ pub struct Reindex {}
 
 impl Verify {
     pub fn run(self, global: &Global) -> Outcome {
-        let verification =
-            global.session_without_config()?.query(&oncebook::Verify { head: self.head })?;
-        let Verification { ok, entries, head, violations } = &verification;
+        let session =
+            if self.read_only { global.session_without_config() } else { global.session() }?;
+        self.head_file.into_iter().for_each(|path| session.book.keep_head_in(path));
+        let verification = match self.read_only {
+            true => session.query(&oncebook::Verify { head: self.head })?,
+            false => session.book.run_monitors(&session.actor, self.head)?,
+        };
+        let Verification { ok, entries, head, violations, findings } = &verification;
         global.show(&verification, |out| {
             for violation in violations {
                 writeln!(out, "{}: {}", violation.check, printable(&violation.detail))?;
+            }
+            for finding in findings {
+                writeln!(out, "{}: {}", finding.monitor, printable(&finding.detail))?;
             }
             let entries = count(*entries, "entry");
             match ok {
@@ -39,7 +53,7 @@ impl Verify {
                 ),
             }
         })?;
-        Ok(Status::clean_if(*ok))
+        Ok(Status::clean_if(*ok && findings.is_empty()))
     }
 }
 

@@ -8,6 +8,7 @@ use crate::server::*;
 use crate::support::*;
 
 const HAVE_OWN_KEYS: [&str; 2] = ["PostBatch", "ReceiveMessage"];
+const HAVE_NOTHING_TO_DO: [&str; 3] = ["AccrueLoans", "RunMonitors", "Resume"];
 
 /// Sets up what an operation needs, and returns its path and a body that has an effect.
 fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Value) {
@@ -124,6 +125,15 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
         "RecordReceipts" => ("/v1/receipts".into(), receipts("none")),
         "ReturnReceipt" => (receipt(operation, "return"), json!({})),
         "AssignReceipt" => (receipt("none", "assign"), json!({"loan": operation})),
+        "RunMonitors" => ("/v1/monitor-runs".into(), json!({})),
+        "Resume" => ("/v1/resumption".into(), json!({})),
+        "AddNotices" => {
+            let channel = json!({"email": {"server": "nowhere", "from": "a@example.com", "to": "b@example.com"}});
+            (
+                "/v1/notices".into(),
+                json!({"name": operation, "owner": "nobody", "channel": channel}),
+            )
+        }
         "AccrueLoans" => ("/v1/accruals".into(), json!({})),
         "CollectReceipts" => ("/v1/collections".into(), collection()),
         "DecideReceipt" => {
@@ -270,6 +280,8 @@ fn outcome(mut reply: Reply) -> ((u16, Value), bool) {
 on_both_stores!(
     fn every_write_has_one_effect_for_one_key_from_many_clients_and_servers(place: &Place) {
         let admin = shop(place);
+        // So that no later round of the monitors adds a commit.
+        json(place, "clock set --stop");
         // One bank stalls once it has a file, so that a resend commits nothing in the background.
         let [bank, stalling] = [false, true].map(|stalls| {
             let has_a_file = AtomicBool::new(false);
@@ -343,8 +355,11 @@ on_both_stores!(
                 (1, (first.clone(), true)),
                 "{operation}"
             );
-            // The servers' own work leaves nothing to accrue.
-            assert_eq!(commits(), before + u64::from(operation != "AccrueLoans"), "{operation}");
+            assert_eq!(
+                commits(),
+                before + u64::from(!HAVE_NOTHING_TO_DO.contains(&operation.as_str())),
+                "{operation}"
+            );
         }
         let outcomes = clients[2].get("/v1/outcomes?key=k").body;
         assert_eq!(

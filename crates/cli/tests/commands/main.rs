@@ -8,6 +8,7 @@ mod events;
 mod kills;
 mod loans;
 mod manual;
+mod operating;
 mod payments;
 mod reconcile;
 mod server;

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::support::*;
 
 /// A block fenced as `csv name.csv` is a file, one as `sql name.db` a database, and one fenced as `console` is a transcript.
-fn follow(place: &Place, page: &str) {
+pub fn follow(place: &Place, page: &str) {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
     let text = std::fs::read_to_string(docs.join(page)).unwrap();
     let mut transcripts = 0;
@@ -46,6 +46,8 @@ on_both_stores!(
             "payments.md",
             "loans.md",
             "receipts.md",
+            "monitors.md",
+            "backups.md",
         ] {
             follow(&place.another(), page);
         }

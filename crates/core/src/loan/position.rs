@@ -201,10 +201,18 @@ impl<'a> Position<'a> {
         self.unpaid(instalments).iter().sum()
     }
 
+    /// The instalments whose day has come.
+    pub(super) fn due(&self) -> i64 {
+        self.day.map_or(0, |day| self.terms.due_before(day + 1.day()))
+    }
+
+    fn all_owed(&self) -> i64 {
+        self.debt() + self.balances[Fees] + self.unpaid(self.due())[1]
+    }
+
     /// The receipt that would end it today.
     pub fn payoff(&self) -> i64 {
-        (self.debt() + self.balances[Fees] + self.unpaid(self.current())[1] + self.balances[Held])
-            .max(0)
+        (self.all_owed() + self.balances[Held]).max(0)
     }
 
     /// The oldest first.
@@ -230,34 +238,54 @@ impl<'a> Position<'a> {
         (first..=self.terms.instalments).map(open).find(|(_, amount)| *amount > 0)
     }
 
+    /// The most of a pool that makes whole instalments, with or without the fees.
+    fn whole_instalments_in(&self, pool: i64) -> i64 {
+        let whole = self.terms.instalment + self.terms.escrow;
+        let sums = |number: i64| {
+            [
+                (number * whole - self.received).min(self.unpaid_through(number)),
+                self.unpaid_through(number) + self.balances[Fees],
+            ]
+        };
+        if pool >= sums(self.current())[0].min(self.all_owed()) {
+            return pool;
+        }
+        (0..self.current()).flat_map(sums).filter(|sum| *sum <= pool).fold(0, i64::max)
+    }
+
     /// The parts of the result add up to minus `amount`.
     pub(super) fn receive(&mut self, amount: i64) -> Balances {
-        let (current, terms) = (self.current(), self.terms);
-        let (pool, [open, escrow]) = (amount - self.balances[Held], self.unpaid(current));
-        let applied = match terms.waterfall.short {
-            Short::Hold if pool < open + escrow => (0..current)
-                .rev()
-                .map(|whole| self.unpaid_through(whole))
-                .find(|sum| *sum <= pool)
-                .unwrap_or(0),
-            Short::Hold | Short::Apply => pool,
+        let (current, terms, pool) = (self.current(), self.terms, amount - self.balances[Held]);
+        let applied = if terms.waterfall.short == Short::Hold {
+            self.whole_instalments_in(pool)
+        } else {
+            pool
         };
         let (mut change, mut left) = (Balances::of(Held, applied - amount), applied);
-        let mut pay = |part: Part, most: i64| {
-            let paid = left.min(most);
+        let mut pay_up_to = |part: Part, total: i64| {
+            let paid = (total + change[part]).clamp(0, left);
             (change[part], left) = (change[part] - paid, left - paid);
         };
-        let principal_due = (open - self.balances[Interest]).max(0);
-        for due in terms.waterfall.order {
-            match due {
-                Due::Fees => pay(Fees, self.balances[Fees]),
-                Due::Interest => pay(Interest, self.balances[Interest]),
-                Due::Principal => pay(Principal, principal_due),
-                Due::Escrow => pay(Escrow, escrow),
+        let [principal, interest, fees, ..] = self.balances.0;
+        let ([open_now, escrow_now], [open, escrow]) =
+            (self.unpaid(self.due()), self.unpaid(current));
+        // What has fallen due comes before what will. A loan that is paid off needs no more escrow.
+        let stages = [
+            (open_now + escrow_now > 0).then_some((interest.min(open_now), open_now, escrow_now)),
+            Some((interest, open, if applied >= self.all_owed() { escrow_now } else { escrow })),
+        ];
+        for (interest_due, open, escrow) in stages.into_iter().flatten() {
+            for due in terms.waterfall.order {
+                match due {
+                    Due::Fees => pay_up_to(Fees, fees),
+                    Due::Interest => pay_up_to(Interest, interest_due),
+                    Due::Principal => pay_up_to(Principal, open - interest_due),
+                    Due::Escrow => pay_up_to(Escrow, escrow),
+                }
             }
         }
-        pay(Principal, self.balances[Principal] - principal_due);
-        pay(Credit, i64::MAX);
+        pay_up_to(Principal, principal);
+        pay_up_to(Credit, applied);
 
         // What goes beyond the current instalment shortens the loan, and excuses no later one.
         self.covered[0] = (self.covered[0] - change[Principal] - change[Interest])

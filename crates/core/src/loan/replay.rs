@@ -111,7 +111,7 @@ fn taking(positions: &[Position<'_>], day: Date) -> impl Iterator<Item = usize> 
     (0..positions.len()).filter(move |loan| positions[*loan].terms.takes_receipts_of(day))
 }
 
-/// Each loan's instalments up to its current one come first. Then it prepays, and the newest loan holds the rest.
+/// What has fallen due comes first, and then each loan's next instalment. Then it prepays, and the newest loan holds the rest.
 fn shares(positions: &[Position<'_>], day: Date, amount: i64) -> Vec<i64> {
     let loans: Vec<usize> = taking(positions, day).collect();
     let by_rate = positions[loans[0]].terms.waterfall.across == Across::HighestRateFirst;
@@ -127,11 +127,11 @@ fn shares(positions: &[Position<'_>], day: Date, amount: i64) -> Vec<i64> {
             .filter(|number| position.unpaid_through(*number) > 0 || *number == position.current())
         {
             claims.push((
-                (false, rate, position.terms.due_on(number), loan),
-                position.unpaid_through(number) + beside,
+                (u8::from(number > position.due()), rate, position.terms.due_on(number), loan),
+                (position.unpaid_through(number) + beside).min(position.payoff()),
             ));
         }
-        claims.push(((true, rate, Date::MAX, loan), position.payoff()));
+        claims.push(((2, rate, Date::MAX, loan), position.payoff()));
     }
     claims.sort_unstable();
     let (mut shares, mut left) = (vec![0; positions.len()], amount);

@@ -76,7 +76,7 @@ pub struct NewReceipt {
     pub key: Text,
     #[serde(default, with = "OrEmpty::<Text>")]
     pub loan: Text,
-    /// It counts only without a loan.
+    /// With a loan, it must be that loan's.
     #[serde(default, with = "OrEmpty::<Text>")]
     pub borrower: Text,
     #[serde(with = "Strict::<Date>")]

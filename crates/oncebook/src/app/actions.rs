@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::Result;
 use crate::access::{CreateToken, RotateToken};
 use crate::approvals::{self, Done, Proposal};
+use crate::backup::Resume;
 use crate::book::{Answer, Authority, Call, Command, Commit, Permission, Role, Turn};
 use crate::datasets::{ReleaseEdition, WithdrawEdition};
 use crate::error::damaged;
@@ -88,6 +89,7 @@ proposable! {
     DecideReceipt = "receipt.decide",
     StartSaga = "saga.start",
     ResolveSaga = "saga.resolve",
+    Resume = "book.resume",
     ChangeRules = "rules.change",
     CreateToken = "token.create",
     RotateToken = "token.rotate",

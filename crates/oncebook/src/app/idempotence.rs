@@ -103,6 +103,13 @@ pub fn check_idempotent(
     if !(1..=MAX_FILES).contains(&files.len()) {
         return Err(Code::Invalid.because(format!("give 1 to {MAX_FILES} files")).into());
     }
+    if request.key.is_none()
+        && request.dataset.as_ref().is_none_or(|name| !config.datasets.contains_key(name))
+    {
+        return Err(Code::Invalid
+            .because("give the key, or a dataset that the rules define")
+            .into());
+    }
     let CheckIdempotent { dataset, key, value, types, snapshot, totals, options } = request;
     let (dataset, options) = (dataset.unwrap_or("trial".into()), config.complete(&options));
     let load = &Load { dataset, key, value, types, snapshot, totals, options, ..Load::default() };

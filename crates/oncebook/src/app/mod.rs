@@ -5,7 +5,9 @@ mod banks;
 mod closing;
 mod idempotence;
 mod messaging;
+mod operating;
 mod outcomes;
+mod parallel_run;
 mod schema;
 mod work;
 
@@ -21,6 +23,7 @@ use oncebook_store::Location;
 pub use self::actions::{ApproveProposal, Propose};
 pub use self::idempotence::{CheckIdempotent, TestBench, Trial, TrialReport, check_idempotent};
 pub use self::outcomes::{GetOutcomes, Outcome, Outcomes};
+pub use self::parallel_run::{CompareBooks, OtherSystem};
 use self::schema::SCHEMA;
 pub use self::work::WorkReport;
 use crate::book::{
@@ -48,6 +51,7 @@ pub struct Book {
     folders: std::sync::Mutex<Vec<crate::imports::Folder>>,
     /// For each bank of this process's config, what its folder is relative to.
     bases: parking_lot::Mutex<std::collections::BTreeMap<String, std::path::PathBuf>>,
+    watch: crate::monitors::Watch,
     is_new: bool,
 }
 
@@ -79,6 +83,7 @@ impl Book {
             engine,
             folders: Default::default(),
             bases: Default::default(),
+            watch: Default::default(),
             is_new,
         }
     }

@@ -10,7 +10,7 @@ use crate::ledger::tables as ledger;
 use crate::loans::tables as loans;
 use crate::payments::tables as payments;
 use crate::reconcile::tables as reconcile;
-use crate::{access, approvals, breaks, rules, sagas};
+use crate::{access, approvals, breaks, monitors, rules, sagas};
 
 pub(super) static SCHEMA: Schema = Schema {
     migrations: &[Migration {
@@ -28,6 +28,7 @@ pub(super) static SCHEMA: Schema = Schema {
             loans::SCHEMA_1,
             sagas::SCHEMA_1,
             events::SCHEMA_1,
+            monitors::SCHEMA_1,
         ],
         append_only: &[
             "chain",

@@ -47,11 +47,15 @@ static LONG_JOBS: [LongJob; 4] = [
 
 type Service = (&'static str, fn(&Book, Shift<'_>) -> Result<u64>);
 
-/// They wait for other systems, on threads of their own. Each makes work for the next.
-static SERVICES: [Service; 4] = [
+/// They wait for other systems or read the whole book, on threads of their own. Each makes work for the next.
+static SERVICES: [Service; 5] = [
     ("fetch_messages", |book, shift| drain_inlets(&book.engine, shift)),
     ("run_sagas", |book, shift| run_sagas(&book.engine, shift)),
     ("deal_with_banks", Book::deal_with_banks),
+    ("run_monitors", |book, _| {
+        let found = book.watch.run_if_due(&book.engine)?;
+        if found > 0 { book.ledger.indexer.catch_up().map(|()| found) } else { Ok(0) }
+    }),
     ("deliver_events", |book, shift| relay(&book.engine, shift)),
 ];
 

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use oncebook_core::refusal::{Code, Refusal};
 use oncebook_core::spelling::{Hash, Spelling, from_hex, hex};
 use oncebook_store::{Table, Transaction, Value, values};
+use serde::{Deserialize, Serialize};
 
 use super::Violations;
 use crate::Result;
@@ -20,6 +21,14 @@ const COMMITS_PER_PASS: i64 = 10_000;
 pub struct Head {
     pub position: i64,
     pub hash: [u8; 32],
+}
+
+/// How far the chain has been recomputed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ChainMark {
+    pub head: Head,
+    /// For each table of history, the first key beyond it.
+    next_keys: BTreeMap<String, i64>,
 }
 
 /// The rows of one commit, hashed table by table.
@@ -65,16 +74,18 @@ impl Link {
     }
 }
 
-/// Recomputes every link, and returns the head. `kept` is a head from outside the book.
+/// Recomputes every link after the mark, and moves it to the head.
 pub(crate) fn check_chain(
     sql: &mut Transaction<'_>,
     history: &[&'static Table],
-    kept: Option<Head>,
+    mark: &mut ChainMark,
     violations: &mut Violations,
-) -> Result<Head> {
-    let mut previous = Head::default();
-    let mut next_keys = vec![i64::MIN; history.len()];
-    let mut kept_is_found = kept.is_none();
+) -> Result<()> {
+    let mut previous = mark.head;
+    let mut next_keys: Vec<i64> = history
+        .iter()
+        .map(|table| mark.next_keys.get(table.name).copied().unwrap_or(i64::MIN))
+        .collect();
     loop {
         let next = "SELECT position, hash, recorded_at FROM chain WHERE position > ?1 ORDER BY position LIMIT ?2";
         let mut commits = sql.all(next, &values![previous.position, COMMITS_PER_PASS], |row| {
@@ -91,11 +102,11 @@ pub(crate) fn check_chain(
                 let (first, last) = (previous.position + 1, head.position);
                 violations.add("chain", format_args!("positions {first} to {last}, recorded at {recorded_at}, are not as they were written"));
             }
-            kept_is_found |= kept == Some(head);
             previous = head;
         }
     }
     for (Table { name, columns }, next_key) in history.iter().zip(next_keys) {
+        mark.next_keys.insert((*name).into(), next_key);
         let unchained = format!("SELECT min({0}) FROM {name} WHERE {0} >= ?1", columns[0].0);
         if let Some(key) = sql.number(&unchained, &values![next_key])? {
             violations.add("chain", format_args!("row {key} of {name} was added by no commit"));
@@ -110,7 +121,20 @@ pub(crate) fn check_chain(
             format_args!("the chain ends at {}, which is not the book's head", previous.position),
         );
     }
-    if let Some(kept) = kept.filter(|_| !kept_is_found) {
+    mark.head = previous;
+    Ok(())
+}
+
+/// `kept` is a head from earlier, or from outside the book.
+pub(crate) fn check_passes_through(
+    sql: &mut Transaction<'_>,
+    kept: Head,
+    violations: &mut Violations,
+) -> Result<()> {
+    if sql.one("SELECT hash FROM chain WHERE position = ?1", &values![kept.position], |row| {
+        row.get(0)
+    })? != Some(kept.hash)
+    {
         violations.add(
             "head",
             format_args!(
@@ -118,7 +142,7 @@ pub(crate) fn check_chain(
             ),
         );
     }
-    Ok(previous)
+    Ok(())
 }
 
 /// Adds to each commit's link the rows of `table` that belong to it, and moves `next_key` past them.

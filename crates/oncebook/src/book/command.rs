@@ -47,6 +47,12 @@ pub trait Command: Serialize {
         Json::Null
     }
 
+    /// How many of its rows had come before.
+    #[doc(hidden)]
+    fn repeats(_reply: &Self::Reply) -> u64 {
+        0
+    }
+
     /// Removes what must never be stored.
     #[doc(hidden)]
     fn redact(_reply: &mut Json) {}
@@ -188,7 +194,10 @@ impl<'a> Turn<'a> {
             None => commit.attempt(work).map(Answer::fresh),
         };
         if !self.call.dry_run {
-            return settle(commit);
+            let answer = settle(commit)?;
+            let repeats =
+                if answer.replayed { 1 } else { answer.result.as_ref().map_or(0, C::repeats) };
+            return commit.count_repeats(repeats).map(|()| answer);
         }
         // A secret that was never stored must not pass for one that works.
         let mut answer = commit.rehearse(settle)?;

@@ -4,13 +4,14 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use jiff::Timestamp;
 use oncebook_store::{
-    Access, Connection, Error as StoreError, Location, Migration, Table, Transaction, values,
+    Access, Connection, Error as StoreError, Location, Migration, Rows, Table, Transaction, values,
 };
 use parking_lot::Mutex;
 
 use super::commit::Memory;
+use super::gauges::Stopwatch;
 use super::news::News;
-use super::{Actor, BookOptions, Commit, Settings, clock};
+use super::{Actor, BookOptions, Commit, SETTING, Settings, clock, head_position};
 use crate::Result;
 
 const MAX_IDLE_READERS: usize = 16;
@@ -34,6 +35,7 @@ pub struct Engine {
     readers: Mutex<Vec<Connection>>,
     last_written: AtomicI64,
     pub(super) news: News,
+    pub(crate) commits: Stopwatch,
 }
 
 #[derive(Debug, Default)]
@@ -61,7 +63,7 @@ impl Engine {
             let offset = clock::offset(real, options.clock.unwrap_or(real));
             let first_head =
                 values![&[0_u8; 32][..], clock::shown(real, offset - 1), schema.format(), offset];
-            sql.execute("INSERT INTO head VALUES (1, 0, ?1, ?2, ?3, ?4)", &first_head)?;
+            sql.execute("INSERT INTO head VALUES (1, 0, ?1, ?2, ?3, ?4, 0)", &first_head)?;
             let mut commit = Commit::begin(sql, &fresh, schema, Memory::default())?;
             fresh.write(&mut commit, actor)?;
             furnish(&mut commit)?;
@@ -84,6 +86,22 @@ impl Engine {
         Self::over(connection, location, schema)
     }
 
+    /// Commits a restored book, whose ids from here on are unlike any that it has lost. `work` records its first event.
+    pub(crate) fn begin_epoch(
+        mut sql: Transaction<'_>,
+        schema: &Schema,
+        mut settings: Settings,
+        work: impl FnOnce(&mut Commit<'_>) -> Result<()>,
+    ) -> Result<()> {
+        sql.execute("UPDATE head SET format = ?1", &values![schema.format()])?;
+        let first = head_position(&mut sql)? + 1;
+        let epoch = settings.draw_epoch(first);
+        let mut commit = Commit::begin(sql, &settings, schema, Memory::default())?;
+        let id = commit.next_id(&SETTING)?;
+        commit.append(&Rows::one(&SETTING, values![id, first, "epoch", epoch.as_str()]))?;
+        work(&mut commit).and_then(|()| commit.finish().map(drop))
+    }
+
     fn over(
         mut connection: Connection,
         location: &Location,
@@ -99,6 +117,7 @@ impl Engine {
             readers,
             last_written: AtomicI64::new(0),
             news: News::default(),
+            commits: Stopwatch::default(),
         })
     }
 
@@ -124,6 +143,7 @@ impl Engine {
     /// The one write path: locks the book, runs `work`, commits, and only then returns. If `work`
     /// fails, nothing of it is kept.
     pub(crate) fn write<T>(&self, work: impl FnOnce(&mut Commit<'_>) -> Result<T>) -> Result<T> {
+        let began_at = std::time::Instant::now();
         let Writer { connection, memory } = &mut *self.writer.lock();
         let connection = match connection {
             Some(connection) => connection,
@@ -135,6 +155,7 @@ impl Engine {
         let result = work(&mut commit)?;
         let position = commit.position();
         *memory = commit.finish()?;
+        self.commits.note(began_at.elapsed());
         self.last_written.store(position, Ordering::Relaxed);
         self.news.announce(position);
         Ok(result)

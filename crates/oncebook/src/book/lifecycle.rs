@@ -138,13 +138,19 @@ pub(crate) fn subjects<S: Display>(
     )?)
 }
 
+const LAST_STATES: &str = "SELECT kind, subject, state FROM transition t WHERE id = (SELECT max(id) FROM transition WHERE kind = t.kind AND subject = t.subject)";
+
+pub(crate) fn rebuild_lifecycles(sql: &mut Transaction<'_>) -> Result<()> {
+    sql.execute("DELETE FROM lifecycle_state", &[])?;
+    Ok(sql.execute(&format!("INSERT INTO lifecycle_state {LAST_STATES}"), &[]).map(drop)?)
+}
+
 pub(crate) fn check_lifecycles(
     sql: &mut Transaction<'_>,
     violations: &mut Violations,
 ) -> Result<()> {
     let kept = "SELECT kind, subject, state FROM lifecycle_state";
-    let last = "SELECT kind, subject, state FROM transition t WHERE id = (SELECT max(id) FROM transition WHERE kind = t.kind AND subject = t.subject)";
-    for (one, other) in [(kept, last), (last, kept)] {
+    for (one, other) in [(kept, LAST_STATES), (LAST_STATES, kept)] {
         sql.for_each(&format!("{one} EXCEPT {other}"), &[], |row| {
             violations.add(
                 "lifecycles",

@@ -1,12 +1,13 @@
 -- One row. Writers lock it, and every commit that adds history moves it.
--- clock_offset is how many microseconds a sandbox runs ahead.
+-- clock_offset is how many microseconds a sandbox runs ahead. repeats counts the duplicates caught.
 CREATE TABLE head (
   id {key},
   position {int} NOT NULL,
   hash {bytes} NOT NULL,
   recorded_at {instant} NOT NULL,
   format {int} NOT NULL,
-  clock_offset {int} NOT NULL
+  clock_offset {int} NOT NULL,
+  repeats {int} NOT NULL
 ) {strict};
 
 -- A row per commit, at the last position that the commit took.

@@ -34,6 +34,8 @@ pub struct Settings {
     pub(crate) epoch: String,
     /// Its first epoch, by which other systems know it.
     pub(crate) name: String,
+    /// Those that restores have begun, each with its first position.
+    later_epochs: Vec<(i64, String)>,
     pub(crate) time_zone: TimeZone,
     pub(crate) is_sandbox: bool,
     /// Rules that only this process works by. With them it can make dry runs, and keep nothing.
@@ -61,6 +63,7 @@ impl Settings {
         let epoch = hex(&random::<5>());
         Ok(Self {
             name: epoch.clone(),
+            later_epochs: Vec::new(),
             epoch,
             time_zone,
             is_sandbox: options.sandbox,
@@ -69,19 +72,21 @@ impl Settings {
         })
     }
 
-    pub(super) fn read(sql: &mut Transaction<'_>) -> Result<Self> {
+    pub(crate) fn read(sql: &mut Transaction<'_>) -> Result<Self> {
         let pairs = sql.all("SELECT name, value FROM setting ORDER BY id", &[], |row| {
             Ok((row.text(0)?.to_owned(), row.text(1)?.to_owned()))
         })?;
-        let first_epoch =
-            pairs.iter().find(|(name, _)| name == "epoch").map(|(_, epoch)| epoch.clone());
+        let epochs = "SELECT position, value FROM setting WHERE name = 'epoch' ORDER BY id";
+        let mut epochs =
+            sql.all(epochs, &[], |row| Ok((row.get(0)?, row.text(1)?.to_owned())))?.into_iter();
         let mut latest: HashMap<String, String> = pairs.into_iter().collect();
         let mut take = |name| {
             latest.remove(name).ok_or_else(|| damaged(format_args!("its {name} is not recorded")))
         };
         Ok(Self {
             epoch: take("epoch")?,
-            name: first_epoch.unwrap_or_default(),
+            name: epochs.next().unwrap_or_default().1,
+            later_epochs: epochs.collect(),
             time_zone: TimeZone::get(&take("time_zone")?).map_err(damaged)?,
             is_sandbox: take("sandbox")? == "yes",
             draft_rules: Default::default(),
@@ -130,7 +135,24 @@ impl Settings {
 
     /// The public id of what stands at a position of the feed.
     pub(crate) fn id_of(&self, position: i64) -> String {
-        format!("{}-{position}", self.epoch)
+        let later = self.later_epochs.iter().rfind(|(first, _)| *first <= position);
+        format!("{}-{position}", later.map_or(&self.name, |(_, epoch)| epoch))
+    }
+
+    pub(super) fn draw_epoch(&mut self, first_position: i64) -> String {
+        self.epoch = hex(&random::<5>());
+        self.later_epochs.push((first_position, self.epoch.clone()));
+        self.epoch.clone()
+    }
+
+    /// For an id that this book does not have: if a restore has lost it, the last id that it has kept.
+    pub(crate) fn kept_before(&self, id: &str) -> Option<String> {
+        let epochs =
+            [&self.name].into_iter().chain(self.later_epochs.iter().map(|(_, epoch)| epoch));
+        let (_, (first, _)) = epochs
+            .zip(&self.later_epochs)
+            .find(|(epoch, _)| id.split('-').next() == Some(epoch))?;
+        Some(self.id_of(first - 1))
     }
 
     /// 0, where nothing stands, for text that is no id of this book.

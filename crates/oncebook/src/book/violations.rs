@@ -1,14 +1,15 @@
 //! What a check of the book finds.
 
-use serde::Serialize;
+use oncebook_core::text::Text;
+use serde::{Deserialize, Serialize};
 
 const MAX_LISTED_PER_CHECK: usize = 25;
 
 /// Something that can be true only if the book was changed from outside, or Oncebook has a fault.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Violation {
     /// The name of the check that failed.
-    pub check: &'static str,
+    pub check: Text,
     pub detail: String,
 }
 
@@ -17,9 +18,9 @@ pub struct Violation {
 pub(crate) struct Violations(pub Vec<Violation>);
 
 impl Violations {
-    pub fn add(&mut self, check: &'static str, detail: impl std::fmt::Display) {
+    pub fn add(&mut self, check: &str, detail: impl std::fmt::Display) {
         if self.0.iter().filter(|listed| listed.check == check).count() < MAX_LISTED_PER_CHECK {
-            self.0.push(Violation { check, detail: detail.to_string() });
+            self.0.push(Violation { check: check.into(), detail: detail.to_string() });
         }
     }
 }

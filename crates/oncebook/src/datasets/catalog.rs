@@ -132,7 +132,7 @@ impl Dataset {
         Ok(dataset)
     }
 
-    fn replace_view(&self, sql: &mut Transaction<'_>) -> Result<()> {
+    pub fn replace_view(&self, sql: &mut Transaction<'_>) -> Result<()> {
         let Self { id, mapping, .. } = self;
         let key = (0..mapping.key.len()).map(|at| match at == mapping.point {
             true => ("o.point", None),

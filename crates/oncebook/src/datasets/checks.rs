@@ -6,9 +6,10 @@ use oncebook_core::spelling::Hash;
 use oncebook_store::{Transaction, values};
 
 use super::catalog::Dataset;
+use super::derived::Derivation;
 use super::scan::{Depth, new_digest};
-use crate::Result;
-use crate::book::Violations;
+use crate::book::{Settings, Violations};
+use crate::{Error, Result};
 
 pub(crate) fn check_datasets(sql: &mut Transaction<'_>, violations: &mut Violations) -> Result<()> {
     for dataset in Dataset::all(sql)? {
@@ -38,10 +39,28 @@ pub(crate) fn check_datasets(sql: &mut Transaction<'_>, violations: &mut Violati
         let editions = dataset.editions(sql, i64::MAX)?;
         if dataset.superseded_by(sql, &editions)?.0 != dataset.stored_superseded(sql)? {
             violations.add(
-                "datasets",
+                "views",
                 format_args!("the view of {name} does not show its latest observations"),
             );
         }
     }
     Ok(())
+}
+
+pub(crate) fn rebuild_views(sql: &mut Transaction<'_>) -> Result<()> {
+    Dataset::all(sql)?.iter().try_for_each(|dataset| dataset.review_superseded(sql).map(drop))
+}
+
+/// Each store spells them in its own way, so a backup does not have them.
+pub(crate) fn rebuild_view_definitions(sql: &mut Transaction<'_>) -> Result<()> {
+    Dataset::all(sql)?.iter().try_for_each(|dataset| dataset.replace_view(sql))?;
+    Derivation::all(sql)?.iter().try_for_each(|table| table.replace_view(sql))
+}
+
+pub(crate) fn stale_tables(sql: &mut Transaction<'_>, settings: &Settings) -> Result<i64> {
+    let tables = Derivation::all(sql)?;
+    let is_stale = |table: &Derivation| {
+        Ok(i64::from(Error::split(table.is_stale(sql, settings))?.unwrap_or(true)))
+    };
+    tables.iter().map(is_stale).sum()
 }

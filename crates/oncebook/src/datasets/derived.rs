@@ -166,7 +166,29 @@ impl Occasion {
     }
 }
 
+impl Recipe {
+    fn replace_view(&self, sql: &mut Transaction<'_>, name: &str) -> Result<()> {
+        let columns = self.columns.iter().enumerate().map(|(at, (name, kind))| ViewColumn {
+            name,
+            from: "cells",
+            element: Some(at),
+            cast: cast(*kind),
+            is_null_if_empty: true,
+        });
+        let source = format!("FROM derived_row WHERE name = '{name}'");
+        Ok(sql.replace_view(&view_name(name), &columns.collect::<Vec<_>>(), &[source])?)
+    }
+}
+
 impl Derivation {
+    pub fn all(sql: &mut Transaction<'_>) -> Result<Vec<Self>> {
+        Self::names(sql)?.iter().filter_map(|name| Self::latest(sql, name).transpose()).collect()
+    }
+
+    pub fn replace_view(&self, sql: &mut Transaction<'_>) -> Result<()> {
+        self.recipe.replace_view(sql, &self.name)
+    }
+
     pub fn latest(sql: &mut Transaction<'_>, name: &str) -> Result<Option<Self>> {
         let last = "SELECT d.recipe, d.row_count, e.recorded_at FROM derivation d JOIN event e ON e.position = d.position
             WHERE d.name = ?1 ORDER BY d.position DESC LIMIT 1";
@@ -279,20 +301,7 @@ impl Derive {
             }
             let rows = replace_rows(&mut commit.sql, name, spool)?;
             if last.is_none_or(|last| last.recipe.columns != recipe.columns) {
-                let columns =
-                    recipe.columns.iter().enumerate().map(|(at, (name, kind))| ViewColumn {
-                        name,
-                        from: "cells",
-                        element: Some(at),
-                        cast: cast(*kind),
-                        is_null_if_empty: true,
-                    });
-                let source = format!("FROM derived_row WHERE name = '{name}'");
-                commit.sql.replace_view(
-                    &view_name(name),
-                    &columns.collect::<Vec<_>>(),
-                    &[source],
-                )?;
+                recipe.replace_view(&mut commit.sql, name)?;
             }
             let (position, recipe) = (
                 commit.record(actor, "dataset.derived", &json!({"name": name, "rows": rows}))?,

@@ -444,6 +444,10 @@ impl Command for Load {
     const NEEDS: Permission = Role::Operator.on_the_whole_book();
     type Reply = LoadReport;
 
+    fn repeats(report: &LoadReport) -> u64 {
+        report.counts.repeats
+    }
+
     fn check_form(&self) -> Result<(), Refusal> {
         check_table_name(&self.dataset)?;
         check_prose("the file's name", &self.name, MAX_PROSE_BYTES)?;

@@ -25,7 +25,9 @@ use oncebook_core::lifecycle::Lifecycle;
 
 pub use self::amendments::{ReleaseEdition, ReparseDataset, WithdrawEdition};
 pub(crate) use self::catalog::version_of;
-pub(crate) use self::checks::check_datasets;
+pub(crate) use self::checks::{
+    check_datasets, rebuild_view_definitions, rebuild_views, stale_tables,
+};
 pub(crate) use self::derived::rebuild_stale;
 pub use self::derived::{Derive, DerivedInput, DerivedTable};
 pub use self::file::DataFile;

@@ -102,9 +102,10 @@ impl Query for ReadEvents {
 pub(super) fn position_at(sql: &mut Transaction<'_>, settings: &Settings, id: &str) -> Result<i64> {
     let position = settings.position_of(id);
     if settings.id_of(position) != id || !(0..=head_position(sql)?).contains(&position) {
-        return Err(Code::Invalid
-            .because(format!("{} is no event of this book; it may be another book's", quoted(id)))
-            .into());
+        let cause = settings.kept_before(id).map_or("is no event of this book; it may be another book's".into(), |kept| {
+            format!("was lost when the book was restored; the events after {kept} may differ from those that you have had")
+        });
+        return Err(Code::Invalid.because(format!("{} {cause}", quoted(id))).into());
     }
     Ok(position)
 }

@@ -7,12 +7,12 @@ mod feed;
 mod inbox;
 pub(crate) mod tables;
 
-pub(crate) use self::delivery::relay;
 pub use self::delivery::{
-    AddNatsRelay, AddWebhook, GetSubscriber, ListSubscribers, PauseSubscriber, RemoveSubscriber,
-    ReplayEvents, ResumeSubscriber, RotateWebhookSecret, SUBSCRIBER_LIFECYCLE, SkipEvent,
-    Subscriber, SubscriberState,
+    AddNatsRelay, AddNotices, AddWebhook, Channel, GetSubscriber, ListSubscribers, PauseSubscriber,
+    RemoveSubscriber, ReplayEvents, ResumeSubscriber, RotateWebhookSecret, SUBSCRIBER_LIFECYCLE,
+    SkipEvent, Subscriber, SubscriberState,
 };
+pub(crate) use self::delivery::{has_notices, relay, subscriber_lags};
 pub use self::feed::{CloudEvent, Events, MAX_WAIT_SECONDS, ReadEvents};
 pub use self::inbox::{
     DiscardMessage, GetMessage, ListMessages, Message, MessageDetail, MessageState, Receipt,

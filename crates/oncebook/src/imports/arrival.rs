@@ -145,6 +145,10 @@ impl Command for ImportStatement {
     const NEEDS: Permission = Role::Operator.on_the_whole_book();
     type Reply = ImportReport;
 
+    fn repeats(report: &ImportReport) -> u64 {
+        report.repeats
+    }
+
     fn check_form(&self) -> Result<(), Refusal> {
         check_name("the source", &self.source)?;
         check_prose("the file's name", &self.name, MAX_PROSE_BYTES)?;

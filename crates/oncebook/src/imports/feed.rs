@@ -160,6 +160,21 @@ pub(crate) fn ended_among(
     Ok(ended)
 }
 
+/// The rows of a source that have been withdrawn, or revised in what they say of money or of its
+/// payer. Each is its line's first id, its own id, and whether it has been withdrawn.
+pub(crate) fn lines_changed(
+    sql: &mut Transaction<'_>,
+    source: &str,
+) -> Result<Vec<(i64, i64, bool)>> {
+    let ended = "SELECT coalesce(l.first_id, l.id), l.id, n.id FROM line_end e JOIN statement_line l ON l.id = e.line_id
+        JOIN statement s ON s.id = l.statement_id LEFT JOIN statement_line n ON n.id = e.successor_id
+        WHERE s.source = ?1 AND (n.id IS NULL OR n.amount <> l.amount OR n.booked_on <> l.booked_on
+            OR coalesce(n.reference, '') <> coalesce(l.reference, '') OR coalesce(n.description, '') <> coalesce(l.description, ''))";
+    Ok(sql.all(ended, &values![source], |row| {
+        Ok((row.get(0)?, row.get(1)?, row.get::<Option<i64>>(2)?.is_none()))
+    })?)
+}
+
 /// A line of a source that counts.
 pub(crate) fn counted_line(
     sql: &mut Transaction<'_>,

@@ -34,7 +34,8 @@ pub use self::arrival::{ImportReport, ImportStatement};
 pub(crate) use self::claims::{claim_lines, claims_on, claims_undermined};
 pub(crate) use self::content::{Packed, content_of, content_on_disk};
 pub(crate) use self::feed::{
-    BankFeed, counted_line, ended_among, files_after, lines_by_id, read_again, received_by,
+    BankFeed, counted_line, ended_among, files_after, lines_by_id, lines_changed, read_again,
+    received_by,
 };
 pub(crate) use self::fetching::fetch_files;
 pub(crate) use self::folders::{Folder, file_pattern};

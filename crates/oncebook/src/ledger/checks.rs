@@ -4,11 +4,24 @@ use foldhash::HashMap;
 use oncebook_core::money::Currency;
 use oncebook_core::posting::{AccountState, Held, Limits};
 use oncebook_store::{Transaction, values};
+use serde::{Deserialize, Serialize};
 
 use super::entries::Details;
-use super::states::{SELECT_STATE, read_state};
+use super::states::{Accounts, SELECT_STATE, read_state};
+use super::tables::first_posting_id;
 use crate::Result;
-use crate::book::{Violations, from_json};
+use crate::book::{Commit, Violations, from_json};
+
+/// What the journal gives up to a position.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct JournalMark {
+    position: i64,
+    /// Each account's id, sum and version.
+    accounts: Vec<(i64, i128, i64)>,
+    /// Those whose stored balance differed.
+    #[serde(skip)]
+    drifted: Vec<(i64, i128, i64)>,
+}
 
 struct Replayed {
     stored: AccountState,
@@ -28,8 +41,12 @@ struct OpenEntry {
     past_limits: Vec<(i64, oncebook_core::refusal::Refusal)>,
 }
 
-/// Returns the number of entries.
-pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violations) -> Result<u64> {
+/// Goes on from the mark, and moves it to the head. Returns the number of all entries.
+pub(crate) fn check_ledger(
+    sql: &mut Transaction<'_>,
+    mark: &mut JournalMark,
+    violations: &mut Violations,
+) -> Result<u64> {
     let head = sql.number("SELECT position FROM head", &[])?.unwrap_or(0);
     let count = |sql: &mut Transaction<'_>, rows: &str| {
         Ok::<_, crate::Error>(
@@ -40,14 +57,20 @@ pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violation
     if entries + events != head {
         violations.add(
             "feed",
-            format_args!("{entries} entries and {events} events do not fill positions 1 to {head}"),
+            format_args!(
+                "the entries and the events leave {} of the positions empty",
+                head - entries - events
+            ),
         );
     }
-    let twice = "SELECT key FROM entry GROUP BY scope_id, key HAVING count(*) > 1";
-    sql.for_each(twice, &[], |row| {
-        violations.add("keys", format_args!("the key {:?} has more than one entry", row.text(0)?));
-        Ok(())
-    })?;
+    if mark.position == 0 {
+        let twice = "SELECT key FROM entry GROUP BY scope_id, key HAVING count(*) > 1";
+        sql.for_each(twice, &[], |row| {
+            violations
+                .add("keys", format_args!("the key {:?} has more than one entry", row.text(0)?));
+            Ok(())
+        })?;
+    }
 
     let mut accounts: HashMap<i64, Replayed> = HashMap::default();
     sql.for_each(SELECT_STATE, &[], |row| {
@@ -64,10 +87,19 @@ pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violation
             Ok(())
         },
     )?;
+    for (id, sum, version) in mark.accounts.drain(..) {
+        accounts.entry(id).and_modify(|account| (account.sum, account.postings) = (sum, version));
+    }
+    let after = std::mem::replace(&mut mark.position, head);
+    let new_entries = if after == 0 {
+        entries
+    } else {
+        sql.number("SELECT count(*) FROM entry WHERE position > ?1", &values![after])?.unwrap_or(0)
+    };
     let (mut entry, mut entries_with_postings) = (OpenEntry::default(), 0);
     sql.for_each(
-        "SELECT position, account_id, amount, version FROM posting ORDER BY id",
-        &[],
+        "SELECT position, account_id, amount, version FROM posting WHERE id >= ?1 ORDER BY id",
+        &values![if after == 0 { i64::MIN } else { first_posting_id(after + 1) }],
         |row| {
             let position = row.get(0)?;
             if position != entry.position {
@@ -95,17 +127,22 @@ pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violation
             violations.add("limits", format_args!("after entry {position}, {refusal}"));
         }
     }
-    if entries_with_postings != entries {
+    if entries_with_postings != new_entries {
         violations.add(
             "postings",
-            format_args!("there are {entries} entries, but postings for {entries_with_postings}"),
+            format_args!(
+                "{} of the entries lack postings, or postings their entry",
+                new_entries.abs_diff(entries_with_postings)
+            ),
         );
     }
 
     let mut accounts: Vec<Replayed> = accounts.into_values().collect();
     accounts.sort_unstable_by_key(|account| account.stored.id);
     for Replayed { stored, sum, postings, .. } in accounts {
+        mark.accounts.extend((postings > 0).then_some((stored.id, sum, postings)));
         if (i128::from(stored.balance_minor), stored.version) != (sum, postings) {
+            mark.drifted.push((stored.id, sum, postings));
             let AccountState { name, currency, version, .. } = &stored;
             let [kept, sum] = [stored.balance_minor.into(), sum]
                 .map(|minor| currency.amount(name.account_type().on_normal_side(minor)));
@@ -113,6 +150,18 @@ pub(crate) fn check_ledger(sql: &mut Transaction<'_>, violations: &mut Violation
         }
     }
     Ok(entries.cast_unsigned())
+}
+
+/// Sets each stored balance that differs to what the journal gives.
+pub(crate) fn rebuild_balances(commit: &mut Commit<'_>, mut mark: JournalMark) -> Result<()> {
+    mark.drifted.clear();
+    check_ledger(&mut commit.sql, &mut mark, &mut Violations::default())?;
+    for (id, sum, version) in mark.drifted {
+        let set = "INSERT INTO balance VALUES (?1, ?2, 0, 0, ?3) ON CONFLICT (account_id) DO UPDATE SET amount = ?2, version = ?3";
+        commit.sql.execute(set, &values![id, sum as i64, version])?;
+    }
+    commit.forget::<Accounts>();
+    Ok(())
 }
 
 impl OpenEntry {

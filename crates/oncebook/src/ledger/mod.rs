@@ -24,6 +24,7 @@ mod posting;
 mod reports;
 mod reversal;
 mod states;
+mod sweeps;
 pub(crate) mod tables;
 
 use std::sync::Arc;
@@ -35,7 +36,7 @@ pub(crate) use self::balances::sums;
 pub use self::balances::{Account, GetAccount, ListAccounts};
 pub use self::batch::{Batch, MAX_BATCH_ENTRIES, PostEntry};
 pub(crate) use self::bound::{Origination, bound_sums, open_without_overdraft, pledge, post_bound};
-pub(crate) use self::checks::check_ledger;
+pub(crate) use self::checks::{JournalMark, check_ledger, rebuild_balances};
 pub(crate) use self::entries::entry_under_key;
 pub use self::entries::{Details, Entry, EntryDetail, GetEntry, Posting};
 pub use self::export::{Export, ExportFormat};
@@ -47,7 +48,7 @@ pub use self::holds::{
 };
 pub(crate) use self::holds::{EXPIRE_HOLDS, check_holds};
 use self::index::Indexer;
-pub(crate) use self::index::check_index;
+pub(crate) use self::index::{check_index, drop_index, unindexed};
 pub use self::listing::{GetStatement, ListEntries, Statement, StatementLine};
 pub(crate) use self::movements::{
     Movement, accounts_within, entries_between, entries_of_postings, movements_after,
@@ -63,6 +64,7 @@ pub use self::reports::{GetReport, Report, ReportKind, ReportRow, ReportTotal};
 pub use self::reversal::ReverseEntry;
 pub(crate) use self::reversal::is_reversed;
 pub(crate) use self::states::find_account;
+pub(crate) use self::sweeps::{TwinSweep, all_accounts, left_from_before};
 pub(crate) use self::tables::position_of_posting;
 use crate::book::{Answer, Engine, Queue};
 

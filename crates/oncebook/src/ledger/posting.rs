@@ -220,6 +220,9 @@ pub(super) fn post(commit: &mut Commit<'_>, requests: &[(&Sender, &Submission)])
         .into_iter()
         .filter_map(|(at, scope, key)| Some((scope, key, keys.refusal(at)?)));
     store_answers(commit, &refusals.collect::<Vec<_>>())?;
+    let repeats =
+        posted.outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Repeat(_))).count();
+    commit.count_repeats(repeats.saturating_sub(reused.len()) as u64)?;
     // Only now, since the first entry under a reused key may be one of this batch.
     let firsts = entries::load(
         &mut commit.sql,

@@ -26,7 +26,7 @@ pub(super) const BREAK_KIND: &str = "receipt";
 /// The states that need a person, each with the class of its break.
 const TROUBLES: [(ReceiptState, &str); 2] =
     [(ReceiptState::Suspense, "suspense"), (ReceiptState::Doubted, "possible_duplicate")];
-const MAX_DAYS_AHEAD: i64 = 366;
+const MAX_DAYS_AHEAD: i64 = 7;
 /// Each change replays them all.
 const MAX_RECEIPTS_PER_DEBTOR: usize = 50_000;
 

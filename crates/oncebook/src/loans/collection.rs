@@ -1,25 +1,23 @@
 //! Takes receipts, and their returns, straight from a source's statement lines.
 
-use std::collections::BTreeSet;
-
 use foldhash::HashSet;
 use oncebook_core::decimal::Amount;
 use oncebook_core::loan::{Collection, LINE_PREFIX, NewReceipt};
-use oncebook_core::payment::Id;
 use oncebook_core::posting::AccountState;
-use oncebook_core::reference::identifies;
 use oncebook_core::refusal::{Code, Refusal};
-use oncebook_core::statement::Line;
-use oncebook_core::text::{MAX_NAME_BYTES, Text, check_name, quoted};
+use oncebook_core::text::{Text, check_name, quoted};
 use oncebook_store::{Transaction, Value, values};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{BREAK_KIND, Batch};
 use super::debtors::last_loan_id;
-use super::directory::{Directory, Listed};
-use super::receipts::{Counting, Return, StoredReceipt};
+use super::lines::{
+    could_be_a_receipt, directory_for, is_marked_as_a_return, payer_named, references_of,
+};
+use super::receipts::{Counting, StoredReceipt};
 use super::recording::{conclude, take_in};
+use super::returns::{has_waiting, take_back};
 use super::rows::{LoanReport, MAX_ITEMS, all_but_the_refused, outside_account};
 use super::twins;
 use crate::book::{
@@ -28,16 +26,13 @@ use crate::book::{
 };
 use crate::breaks::Alarm;
 use crate::imports::{
-    BankAccounts, BankFeed, StoredLine, choose_bank_account, claims_on, claims_undermined,
-    ended_among, files_after, statements_of,
+    BankAccounts, BankFeed, StoredLine, choose_bank_account, claims_on, ended_among, files_after,
+    lines_changed, statements_of,
 };
 use crate::ledger::find_account;
 use crate::reconcile::matched_lines;
 use crate::rules::Rules;
 use crate::{Error, Result};
-
-/// A shorter number in free text may be a date, an amount or a house.
-const MIN_DIGITS_IN_TEXT: usize = 6;
 
 /// Take receipts from a source's statement lines, each once. The background work does so for each
 /// source whose rules have `receipts`.
@@ -109,7 +104,7 @@ impl CollectReceipts {
     }
 }
 
-/// Returns how many lines it has dealt with. New rules or new loans make it look at all lines again.
+/// Returns how many lines it has dealt with. New rules, new loans or a waiting return make it look at all lines again.
 pub(crate) fn collect_configured(engine: &Engine) -> Result<u64> {
     let (rules, actor) = (Rules::in_force(engine)?, &Actor::oncebook());
     let collect = |(source, terms): (&String, &Collection)| {
@@ -117,6 +112,7 @@ pub(crate) fn collect_configured(engine: &Engine) -> Result<u64> {
             let (cursor, last_loan) = ("SELECT seen FROM collection_cursor WHERE source = ?1 AND rules_version = ?2 AND last_loan = ?3", last_loan_id(sql)?);
             let seen = sql.number(cursor, &values![source.as_str(), rules.version, last_loan])?.unwrap_or(0);
             let is_due = !files_after(sql, source, seen)?.is_empty();
+            let seen = if is_due && has_waiting(sql)? { 0 } else { seen };
             is_due.then(|| Ok((Collector::read(sql, source, terms.clone(), seen)?, head_position(sql)?, last_loan))).transpose()
         })?;
         let Some((collector, head, last_loan)) = due else { return Ok(0) };
@@ -141,64 +137,6 @@ pub(crate) fn collect_configured(engine: &Engine) -> Result<u64> {
 
 fn key_of(line: &StoredLine) -> Text {
     format!("{LINE_PREFIX}{}", line.first_id).into()
-}
-
-fn is_marked_as_a_return(line: &Line) -> bool {
-    line.is_reversal
-        || line.details.as_ref().is_some_and(|details| !details.return_reason.is_empty())
-}
-
-/// A batch is many payers' money, and what has come back from our own payment is none's.
-fn could_be_a_receipt(line: &Line) -> bool {
-    let is_a_batch = line
-        .details
-        .as_ref()
-        .is_some_and(|details| details.batch.len() > 1 || details.batch_size > Some(1));
-    let is_a_payment =
-        [&line.end_to_end_id, &line.reference].iter().any(|text| Id::all_in(text).next().is_some());
-    line.amount_minor > 0 && !is_a_batch && !is_a_payment && !is_marked_as_a_return(line)
-}
-
-/// The fields that hold nothing but a reference.
-fn references_of(line: &Line) -> impl Iterator<Item = &Text> {
-    let details =
-        line.details.iter().flat_map(|details| [&details.creditor_reference, &details.mandate_id]);
-    [&line.end_to_end_id, &line.reference]
-        .into_iter()
-        .chain(details)
-        .filter(|text| identifies(text) && text.len() <= MAX_NAME_BYTES)
-}
-
-/// All that could be a loan's name.
-fn names_in(line: &Line) -> Vec<Text> {
-    let texts = [&line.reference, &line.description].into_iter();
-    let words = texts.flat_map(|text| {
-        text.split(|letter: char| letter.is_whitespace() || ",;:()#+".contains(letter))
-    });
-    let is_telling = |word: &&str| match word.bytes().filter(u8::is_ascii_digit).count() {
-        0 => false,
-        digits => {
-            word.chars().any(char::is_alphabetic)
-                || digits >= MIN_DIGITS_IN_TEXT && word.trim_end_matches('.').len() == digits
-        }
-    };
-    references_of(line).cloned().chain(words.filter(is_telling).map(Text::from)).collect()
-}
-
-/// The loan that a line names, or else the borrower. `None` if it names nobody, and empty names if several.
-fn payer_named(directory: &Directory, line: &Line) -> Option<(Text, Text)> {
-    let mut loans: Vec<&Listed> =
-        names_in(line).iter().flat_map(|name| directory.named_like(name)).collect();
-    let by_borrower = references_of(line).flat_map(|name| directory.of_borrowers_like(name));
-    let borrowers: BTreeSet<&Text> =
-        by_borrower.chain(loans.iter().copied()).map(|loan| &loan.borrower).collect();
-    loans.sort_unstable_by_key(|loan| loan.id);
-    loans.dedup_by_key(|loan| loan.id);
-    Some(match (&loans[..], borrowers.first()?, borrowers.len()) {
-        ([only], _, 1) => (only.name.clone(), Text::default()),
-        (_, borrower, 1) => (Text::default(), (*borrower).clone()),
-        _ => Default::default(),
-    })
 }
 
 impl<'a> Collector<'a> {
@@ -292,29 +230,31 @@ impl<'a> Collector<'a> {
         Ok(report)
     }
 
-    /// The receipts whose line has been withdrawn or changed. Each has a break.
+    /// The receipts whose line has been withdrawn. That raises a break, and so does a change to a line.
     fn orphans(&self, commit: &mut Commit<'_>) -> Result<Vec<StoredReceipt>> {
         let mut orphans = Vec::new();
-        for (line, _) in claims_undermined(&mut commit.sql, self.source, 0)? {
-            let Some(receipt) =
-                StoredReceipt::under(&mut commit.sql, &format!("{LINE_PREFIX}{line}"))?
+        let changed = lines_changed(&mut commit.sql, self.source)?;
+        let shown_returns = "SELECT key FROM receipt WHERE id IN (SELECT receipt_id FROM receipt_step WHERE return_line = ?1)";
+        for (line, row_id, is_withdrawn) in changed {
+            let receipt = StoredReceipt::under(&mut commit.sql, &format!("{LINE_PREFIX}{line}"))?;
+            let returned = commit
+                .sql
+                .one(shown_returns, &values![line], |row| Ok(Text::from(row.text(0)?)))?;
+            let Some(key) = receipt.as_ref().map(|receipt| &receipt.key).or(returned.as_ref())
             else {
                 continue;
             };
             let description = format!(
-                "the statement line of the receipt {} has been withdrawn or changed",
-                quoted(&receipt.key)
+                "line-{row_id} has been withdrawn or changed since it was taken for the receipt {}; assign, return or record that anew",
+                quoted(key)
             );
-            Alarm { kind: BREAK_KIND, origin: "contradiction", subject: &receipt.key }.raise_once(
-                commit,
-                "contradiction",
-                &description,
-                None,
-            )?;
-            orphans.extend(
-                Some(receipt.counted(&mut commit.sql)?)
-                    .filter(|counted| counted.standing.returned.is_none()),
-            );
+            Alarm { kind: BREAK_KIND, origin: "contradiction", subject: &format!("line-{row_id}") }
+                .raise_once(commit, "contradiction", &description, None)?;
+            let counted = receipt
+                .filter(|_| is_withdrawn)
+                .map(|receipt| receipt.counted(&mut commit.sql))
+                .transpose()?;
+            orphans.extend(counted.filter(|counted| counted.standing.returned.is_none()));
         }
         Ok(orphans)
     }
@@ -328,19 +268,15 @@ impl<'a> Collector<'a> {
         orphans: Vec<StoredReceipt>,
     ) -> Result<LoanReport> {
         let all = || lines.iter().map(|(_, (_, stored))| *stored);
-        let names: Vec<Text> = all().flat_map(|stored| names_in(&stored.line)).collect();
-        let directory = Directory::read(
-            &mut commit.sql,
-            &names,
-            all().flat_map(|stored| references_of(&stored.line)),
-        )?;
+        let directory = directory_for(&mut commit.sql, all().map(|stored| &stored.line))?;
         let (matched, mut unwanted) = (matched_lines(&mut commit.sql, all())?, HashSet::default());
-        let mut news = Vec::with_capacity(lines.len());
+        let (mut news, mut spoken_for) = (Vec::with_capacity(lines.len()), HashSet::default());
         for (at, (key, stored)) in lines {
             let (line, named) = (&stored.line, payer_named(&directory, &stored.line));
-            if named.is_none() && !self.terms.all || matched.contains(&stored.content_id) {
-                unwanted.insert(stored.id);
-            }
+            let is_matched = matched.contains(&stored.content_id);
+            unwanted
+                .extend((named.is_none() && (is_matched || !self.terms.all)).then_some(stored.id));
+            spoken_for.extend(is_matched.then_some(stored.id));
             let ((loan, borrower), reference) = (
                 named.unwrap_or_default(),
                 references_of(line).next().cloned().unwrap_or_default(),
@@ -375,56 +311,18 @@ impl<'a> Collector<'a> {
                 || change.before.is_some()
                 || change.receipt.line_id.is_none_or(|id| !unwanted.contains(&id))
         });
+        for change in batch
+            .receipts
+            .values_mut()
+            .filter(|change| change.before.is_none() && change.receipt.standing.is_counted())
+        {
+            if change.receipt.line_id.is_some_and(|id| spoken_for.contains(&id)) {
+                let note =
+                    "is not posted, since a reconciliation has matched its line with another entry";
+                (change.receipt.standing.counting, change.word, change.note) =
+                    (Counting::Doubted, Some("doubted"), note.into());
+            }
+        }
         conclude(commit, by, batch, report)
     }
-}
-
-/// A debit that the bank marks as a return takes back the one receipt that has its reference and its amount.
-fn take_back(
-    commit: &mut Commit<'_>,
-    by: Authority<'_>,
-    account: &AccountState,
-    lines: &[(u64, (Text, &StoredLine))],
-) -> Result<LoanReport> {
-    let (matched, mut batch) = (
-        matched_lines(&mut commit.sql, lines.iter().map(|(_, (_, stored))| *stored))?,
-        Batch::default(),
-    );
-    for (_, (_, StoredLine { id, line, .. })) in
-        lines.iter().filter(|(_, (_, stored))| !matched.contains(&stored.content_id))
-    {
-        let (references, mut named) = (
-            references_of(line).take(1).map(|text| Value::Text(text)).collect::<Vec<_>>(),
-            Vec::new(),
-        );
-        for wanted in ["r.key = ANY(?1)", "r.line_id IS NOT NULL AND r.reference = ANY(?1)"] {
-            StoredReceipt::each_of(&mut commit.sql, wanted, &references, |receipt| {
-                named.push(receipt)
-            })?;
-        }
-        let mut fitting = named
-            .into_iter()
-            .map(|receipt| receipt.counted(&mut commit.sql))
-            .collect::<Result<Vec<_>>>()?;
-        fitting.retain(|receipt| {
-            (receipt.account_id, -receipt.amount_minor) == (account.id, line.amount_minor)
-                && receipt.received_on <= line.booked_on
-        });
-        fitting.dedup_by_key(|receipt| receipt.id);
-        if let Ok([receipt]) = <[_; 1]>::try_from(fitting)
-            && receipt.standing.is_counted()
-            && receipt.standing.returned.is_none()
-            && !batch.receipts.contains_key(&receipt.id)
-        {
-            batch.claims.push((*id, -receipt.id));
-            let reason = line.details.as_ref().map_or("", |details| &details.return_reason);
-            batch.take_back(receipt, Return { on: line.booked_on, fee_minor: 0 }, reason);
-        }
-    }
-    let returned = batch.receipts.len() as u64;
-    Ok(LoanReport {
-        returned,
-        adjustments: batch.write(commit, Some(by))?,
-        ..LoanReport::default()
-    })
 }

@@ -1,5 +1,7 @@
 //! What is later said of a receipt: it has come back, it is somebody else's, or it is another's twin.
 
+use std::collections::BTreeSet;
+
 use jiff::civil::Date;
 use oncebook_core::account::AccountName;
 use oncebook_core::calendar::check_date;
@@ -23,6 +25,7 @@ use super::tables::EARLY_RETURN;
 use super::twins;
 use crate::Result;
 use crate::book::{Authority, Command, Commit, Permission, Role};
+use crate::imports::ended_among;
 use crate::rules::Rules;
 
 /// Take a receipt back, so that its loans are as if it had never come. A repeat does nothing, and a
@@ -61,11 +64,15 @@ pub struct AssignReceipt {
 #[serde(deny_unknown_fields)]
 pub struct DecideReceipt {
     pub key: Text,
-    /// The key under which the book has it.
-    pub same_as: Option<Text>,
+    /// The key under which the book has it, or has more; or the keys whose sum it is.
+    #[serde(default)]
+    pub same_as: Vec<Text>,
+    /// It also undoes a match.
     #[serde(default)]
     pub new: bool,
 }
+
+const MAX_PARTS: usize = 100;
 
 fn wrong_state(receipt: &StoredReceipt, what: &str) -> crate::Error {
     Code::WrongState
@@ -75,6 +82,18 @@ fn wrong_state(receipt: &StoredReceipt, what: &str) -> crate::Error {
             receipt.standing.state()
         ))
         .into()
+}
+
+/// The receipt under which just this money counts.
+fn its_money(commit: &mut Commit<'_>, receipt: StoredReceipt) -> Result<StoredReceipt> {
+    let counted = receipt.clone().counted(&mut commit.sql)?;
+    match counted.amount_minor == receipt.amount_minor {
+        true => Ok(counted),
+        false => Err(wrong_state(
+            &receipt,
+            &format!("but only in part with {}; name that one", quoted(&counted.key)),
+        )),
+    }
 }
 
 impl Command for ReturnReceipt {
@@ -94,19 +113,28 @@ impl Command for ReturnReceipt {
             .returned_on
             .unwrap_or(Rules::of(commit)?.business_date(commit.settings, commit.now));
         check_not_far_ahead(on, commit.today)?;
-        match StoredReceipt::under(&mut commit.sql, &self.key)?
-            .map(|receipt| receipt.counted(&mut commit.sql))
-            .transpose()?
-        {
-            Some(receipt) if receipt.standing.returned.is_some() => {}
-            Some(receipt) if receipt.standing.is_counted() => {
+        let receipt = StoredReceipt::under(&mut commit.sql, &self.key)?
+            .map(|receipt| its_money(commit, receipt))
+            .transpose()?;
+        match receipt.filter(|receipt| receipt.standing.is_counted()) {
+            None => self.wait(commit, by, on)?,
+            Some(receipt) => {
                 let fee_minor =
                     self.fee.map_or(Ok(0), |fee| within_bounds(receipt.currency, fee))?;
+                let returned = match receipt.standing.returned {
+                    None => Some(Return { on, fee_minor, line: None }),
+                    Some(first) if [0, first.fee_minor].contains(&fee_minor) => None,
+                    Some(first @ Return { fee_minor: 0, .. }) => {
+                        Some(Return { fee_minor, ..first })
+                    }
+                    Some(_) => return Err(wrong_state(&receipt, "with another fee")),
+                };
                 let mut batch = Batch::default();
-                batch.take_back(receipt, Return { on, fee_minor }, &self.reason);
+                returned
+                    .into_iter()
+                    .for_each(|returned| batch.take_back(receipt.clone(), returned, &self.reason));
                 batch.write(commit, Some(by))?;
             }
-            _ => self.wait(commit, by, on)?,
         }
         LoanReceipt::under(&mut commit.sql, commit.settings, &self.key)
     }
@@ -117,6 +145,72 @@ impl Command for ReturnReceipt {
 }
 
 impl Batch {
+    fn count_as_new(&mut self, commit: &mut Commit<'_>, receipt: StoredReceipt) -> Result<()> {
+        if !ended_among(&mut commit.sql, receipt.line_id.into_iter())?.is_empty() {
+            return Err(wrong_state(
+                &receipt,
+                "and its line has been withdrawn or changed; explain its break",
+            ));
+        }
+        let twin =
+            Some(receipt.clone().counted(&mut commit.sql)?).filter(|twin| twin.id != receipt.id);
+        let note = if receipt.standing.payer.is_none() {
+            receipt.misfit("none has been found")
+        } else {
+            Text::default()
+        };
+        let (id, change) = (receipt.id, self.change(receipt));
+        (change.receipt.standing.counting, change.receipt.standing.twin_id) =
+            (Counting::Counted, None);
+        (change.word, change.note) = (Some("confirmed"), note);
+        let Some(twin) = twin else { return twins::pair(&mut commit.sql, self, Vec::new()) };
+        let twin = &mut self.change(twin).receipt;
+        if twin.standing.twin_id.take_if(|own| *own == id).is_some()
+            && twin.first_payer.is_some()
+            && twin.standing.debtor_id() == twin.first_payer.map(|payer| payer.debtor_id)
+        {
+            (twin.standing.payer, twin.standing.effective_on) =
+                (twin.first_payer, twin.received_on);
+        }
+        Ok(())
+    }
+
+    fn count_as_known(
+        &mut self,
+        receipt: StoredReceipt,
+        mut others: Vec<StoredReceipt>,
+    ) -> Result<()> {
+        if let Some(other) = others
+            .iter()
+            .find(|other| !other.standing.is_counted() || other.account_id != receipt.account_id)
+        {
+            return Err(wrong_state(other, "and is no money that this account has"));
+        }
+        let (id, amount, sum) = (
+            receipt.id,
+            receipt.amount_minor,
+            others.iter().map(|other| other.amount_minor).sum::<i64>(),
+        );
+        if sum < amount || sum > amount && others.len() > 1 {
+            return Err(Code::WrongState
+                .because("their amounts do not add up to this one's")
+                .into());
+        }
+        let change = self.change(receipt);
+        if others.len() == 1 && sum == amount {
+            twins::join(self, id, others.remove(0));
+            return Ok(());
+        }
+        (change.receipt.standing.counting, change.receipt.standing.twin_id, change.word) =
+            (Counting::Twin, Some(others[0].id), Some("matched"));
+        // One that has more stays open for its other parts.
+        others
+            .into_iter()
+            .filter(|_| sum == amount)
+            .for_each(|part| self.change(part).receipt.standing.twin_id = Some(id));
+        Ok(())
+    }
+
     pub fn take_back(&mut self, receipt: StoredReceipt, returned: Return, reason: &str) {
         let change = self.change(receipt);
         (change.receipt.standing.returned, change.word, change.note) =
@@ -168,7 +262,8 @@ impl Command for AssignReceipt {
 
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<LoanReceipt> {
         check_person(commit, by)?;
-        let receipt = StoredReceipt::find(&mut commit.sql, &self.key)?.counted(&mut commit.sql)?;
+        let receipt = StoredReceipt::find(&mut commit.sql, &self.key)
+            .and_then(|receipt| its_money(commit, receipt))?;
         if matches!(receipt.standing.state(), ReceiptState::Returned | ReceiptState::Doubted) {
             return Err(wrong_state(&receipt, "so there is no money to assign"));
         }
@@ -220,7 +315,7 @@ impl Command for DecideReceipt {
     type Reply = LoanReceipt;
 
     fn check_form(&self) -> Result<(), Refusal> {
-        if self.new == self.same_as.is_some() {
+        if self.new != self.same_as.is_empty() || self.same_as.len() > MAX_PARTS {
             return Err(Code::Invalid
                 .because("say either that it is new, or which receipt it is the same as"));
         }
@@ -230,42 +325,18 @@ impl Command for DecideReceipt {
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<LoanReceipt> {
         check_person(commit, by)?;
         let receipt = StoredReceipt::find(&mut commit.sql, &self.key)?;
-        let other = self
-            .same_as
-            .as_ref()
-            .map(|key| StoredReceipt::find(&mut commit.sql, key)?.counted(&mut commit.sql))
-            .transpose()?;
-        let (id, mut batch) = (receipt.id, Batch::default());
-        match (receipt.standing.counting, other) {
-            (Counting::Counted, None) => {}
-            (Counting::Twin, Some(other)) if receipt.standing.twin_id == Some(other.id) => {}
-            (Counting::Counted | Counting::Twin, _) => {
-                return Err(wrong_state(&receipt, "and not in doubt"));
-            }
-            (_, Some(other)) if !other.standing.is_counted() => {
-                return Err(wrong_state(&other, "so decide that one first"));
-            }
-            (_, Some(other))
-                if (other.amount_minor, other.account_id)
-                    != (receipt.amount_minor, receipt.account_id) =>
-            {
-                return Err(Code::WrongState.because("the two differ in amount or account; return the wrong one, and call this one new").into());
-            }
-            (_, Some(other)) => {
-                batch.change(receipt);
-                twins::join(&mut batch, id, other);
-            }
-            (_, None) => {
-                let note = if receipt.standing.payer.is_none() {
-                    receipt.misfit("none has been found")
-                } else {
-                    Text::default()
-                };
-                let change = batch.change(receipt);
-                (change.receipt.standing.counting, change.word, change.note) =
-                    (Counting::Counted, Some("confirmed"), note);
-                twins::pair(&mut commit.sql, &mut batch, Vec::new())?;
-            }
+        let mut others = Vec::new();
+        for key in self.same_as.iter().collect::<BTreeSet<_>>() {
+            others.push(StoredReceipt::find(&mut commit.sql, key)?.counted(&mut commit.sql)?);
+        }
+        let mut batch = Batch::default();
+        match (receipt.standing.counting, self.new) {
+            (Counting::Counted, true) => {}
+            (_, true) => batch.count_as_new(commit, receipt)?,
+            (Counting::Doubted, false) => batch.count_as_known(receipt, others)?,
+            (Counting::Twin, false)
+                if others.iter().any(|other| receipt.standing.twin_id == Some(other.id)) => {}
+            (_, false) => return Err(wrong_state(&receipt, "and not in doubt")),
         }
         conclude(commit, by, batch, LoanReport::default())?;
         LoanReceipt::under(&mut commit.sql, commit.settings, &self.key)

@@ -111,6 +111,11 @@ impl Directory {
         };
         let in_currency = || named().filter(|listed| listed.currency == currency);
         match in_currency().find(|listed| listed.takes_receipts_from <= day) {
+            Some(listed)
+                if ![&*listed.borrower, ""].contains(&borrower) && !listed.borrower.is_empty() =>
+            {
+                Err("the loan is another borrower's")
+            }
             Some(listed) => Ok(Payer {
                 debtor_id: listed.debtor_id,
                 loan_id: is_for_a_loan.then_some(listed.id),

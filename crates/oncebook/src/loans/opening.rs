@@ -164,10 +164,20 @@ fn take_from_suspense(
     batch: &mut Batch,
 ) -> Result<()> {
     StoredReceipt::each_unplaced(&mut commit.sql, |receipt| {
+        let loan = match directory.named_like(&receipt.reference) {
+            [only]
+                if receipt.line_id.is_some()
+                    && receipt.loan.is_empty()
+                    && receipt.borrower.is_empty() =>
+            {
+                &only.name
+            }
+            _ => &receipt.loan,
+        };
         if receipt.standing.payer.is_none()
             && receipt.standing.booked_to.is_none()
             && let Ok(payer) = directory.payer(
-                (&receipt.loan, &receipt.borrower),
+                (loan, &receipt.borrower),
                 receipt.currency,
                 receipt.standing.effective_on,
             )

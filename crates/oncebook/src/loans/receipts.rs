@@ -4,6 +4,7 @@ use jiff::civil::Date;
 use oncebook_core::account::AccountName;
 use oncebook_core::decimal::Decimal;
 use oncebook_core::money::{Currency, CurrencyCode};
+use oncebook_core::reference::letters_and_digits;
 use oncebook_core::text::Text;
 use oncebook_core::wire::Strict;
 use oncebook_store::{Row, Rows, Transaction, Value, values};
@@ -15,7 +16,7 @@ use crate::book::{Actor, Engine, Permission, Query, Role, Settings, currency_at,
 
 const SELECT: &str = "SELECT r.id, r.key, r.account_id, a.name, a.currency, a.decimals, r.received_on, r.amount, r.loan, r.borrower,
         r.reference, r.line_id, r.debtor_id, r.loan_id, r.entry,
-        s.standing, s.effective_on, s.debtor_id, s.loan_id, s.booked_to, s.twin_id, s.returned_on, s.return_fee, s.entry
+        s.standing, s.effective_on, s.debtor_id, s.loan_id, s.booked_to, s.twin_id, s.returned_on, s.return_fee, s.entry, s.return_line
     FROM receipt r JOIN account a ON a.id = r.account_id
     LEFT JOIN receipt_step s ON s.id = (SELECT max(id) FROM receipt_step WHERE receipt_id = r.id)";
 
@@ -70,6 +71,8 @@ pub(super) struct Payer {
 pub(super) struct Return {
     pub on: Date,
     pub fee_minor: i64,
+    /// The first id of the statement line that shows it.
+    pub line: Option<i64>,
 }
 
 /// Read a receipt.
@@ -180,9 +183,9 @@ impl StoredReceipt {
         })?)
     }
 
-    /// Those that fitted no loan when they came.
+    /// Those that have ever fitted no loan.
     pub fn each_unplaced(sql: &mut Transaction<'_>, mut take: impl FnMut(Self)) -> Result<()> {
-        Ok(sql.for_each(&format!("{SELECT} WHERE r.debtor_id IS NULL"), &[], |row| {
+        Ok(sql.for_each(&format!("{SELECT} WHERE r.id IN (SELECT id FROM receipt WHERE debtor_id IS NULL UNION SELECT receipt_id FROM receipt_step WHERE debtor_id IS NULL)"), &[], |row| {
             Self::read(row).map(&mut take)
         })?)
     }
@@ -208,21 +211,24 @@ impl StoredReceipt {
         let (received_on, first_payer) = (row.get(6)?, payer_at(row, 12)?);
         let standing = match row.text(15)? {
             "" => Standing { entry: row.get(14)?, ..Standing::plain(received_on, first_payer) },
-            name => Standing {
-                counting: [Counting::Doubted, Counting::Twin]
-                    .into_iter()
-                    .find(|one| one.name() == name)
-                    .unwrap_or(Counting::Counted),
-                effective_on: row.get(16)?,
-                payer: payer_at(row, 17)?,
-                booked_to: (!row.text(19)?.is_empty()).then(|| row.parse(19)).transpose()?,
-                twin_id: row.get(20)?,
-                returned: row
-                    .get::<Option<Date>>(21)?
-                    .zip(row.get(22)?)
-                    .map(|(on, fee_minor)| Return { on, fee_minor }),
-                entry: row.get(23)?,
-            },
+            name => {
+                let line = row.get(24)?;
+                Standing {
+                    counting: [Counting::Doubted, Counting::Twin]
+                        .into_iter()
+                        .find(|one| one.name() == name)
+                        .unwrap_or(Counting::Counted),
+                    effective_on: row.get(16)?,
+                    payer: payer_at(row, 17)?,
+                    booked_to: (!row.text(19)?.is_empty()).then(|| row.parse(19)).transpose()?,
+                    twin_id: row.get(20)?,
+                    returned: row
+                        .get::<Option<Date>>(21)?
+                        .zip(row.get(22)?)
+                        .map(|(on, fee_minor)| Return { on, fee_minor, line }),
+                    entry: row.get(23)?,
+                }
+            }
         };
         Ok(Self {
             id: row.get(0)?,
@@ -239,6 +245,16 @@ impl StoredReceipt {
             first_payer,
             standing,
         })
+    }
+
+    /// Its reference, unless that is only its payer's name, which comes every month.
+    pub fn own_reference(&self) -> Option<&Text> {
+        let is_a_name = || {
+            [&self.loan, &self.borrower]
+                .iter()
+                .any(|name| letters_and_digits(name) == letters_and_digits(&self.reference))
+        };
+        Some(&self.reference).filter(|reference| !reference.is_empty() && !is_a_name())
     }
 
     /// Whether its own row says all that there is to say.
@@ -283,6 +299,7 @@ impl StoredReceipt {
             *twin_id,
             returned.map(|returned| returned.on),
             returned.map(|returned| returned.fee_minor),
+            returned.and_then(|returned| returned.line),
             *entry
         ]);
     }

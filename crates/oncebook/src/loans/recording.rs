@@ -40,6 +40,10 @@ impl Command for RecordReceipts {
     const NEEDS: Permission = Role::Poster.on_the_whole_book();
     type Reply = LoanReport;
 
+    fn repeats(report: &LoanReport) -> u64 {
+        report.repeats + report.matched
+    }
+
     fn check_form(&self) -> Result<(), Refusal> {
         check_list(&self.receipts, NewReceipt::check_form)
     }
@@ -168,8 +172,13 @@ pub(super) fn conclude(
         report.suspense += u64::from(state == ReceiptState::Suspense);
         report.matched += u64::from(state == ReceiptState::Matched);
         report.doubted += u64::from(state == ReceiptState::Doubted);
-        let owner = if is_counted { Some(receipt.id) } else { receipt.standing.twin_id };
-        batch.claims.extend(receipt.line_id.zip(owner));
+        let twin = receipt.standing.twin_id.filter(|id| {
+            batch
+                .receipts
+                .get(id)
+                .is_some_and(|twin| twin.receipt.amount_minor == receipt.amount_minor)
+        });
+        batch.claims.extend(receipt.line_id.zip(if is_counted { Some(receipt.id) } else { twin }));
     }
     report.adjustments += batch.write(commit, Some(by))?;
     Ok(report)
@@ -224,7 +233,7 @@ fn apply_early_returns(commit: &mut Commit<'_>, actor: &Actor, batch: &mut Batch
         let fee_minor =
             fee.and_then(|fee| within_bounds(change.receipt.currency, fee).ok()).unwrap_or(0);
         (change.receipt.standing.returned, change.word, count) =
-            (Some(Return { on, fee_minor }), Some("returned"), count + 1);
+            (Some(Return { on, fee_minor, line: None }), Some("returned"), count + 1);
     }
     Ok(count)
 }
@@ -249,7 +258,12 @@ impl StoredReceipt {
             ("amount", self.amount_minor == amount_minor),
             ("effective date", self.received_on == new.effective_on),
             ("loan", self.loan == new.loan),
-            ("borrower", self.borrower == new.borrower || !new.loan.is_empty()),
+            (
+                "borrower",
+                self.borrower == new.borrower
+                    || !new.loan.is_empty()
+                        && [&self.borrower, &new.borrower].contains(&&Text::default()),
+            ),
             ("account", self.account_id == account.id),
             (
                 "reference",

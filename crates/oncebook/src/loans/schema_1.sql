@@ -39,7 +39,7 @@ CREATE TABLE receipt (
 CREATE INDEX receipt_by_debtor ON receipt (debtor_id);
 CREATE INDEX recorded_receipt_by_day ON receipt (received_on) WHERE line_id IS NULL;
 CREATE INDEX line_receipt_by_day ON receipt (received_on) WHERE line_id IS NOT NULL;
-CREATE INDEX line_receipt_by_reference ON receipt (reference) WHERE line_id IS NOT NULL;
+CREATE INDEX receipt_by_reference ON receipt (reference) WHERE reference IS NOT NULL;
 
 -- A receipt's latest step holds. standing is counted, doubted, or twin: the same money as twin_id.
 CREATE TABLE receipt_step (
@@ -54,10 +54,12 @@ CREATE TABLE receipt_step (
   twin_id {int},
   returned_on {date},
   return_fee {int},
+  return_line {int},
   entry {int}
 ) {strict};
 CREATE INDEX receipt_step_by_receipt ON receipt_step (receipt_id, id);
 CREATE INDEX receipt_step_by_debtor ON receipt_step (debtor_id);
+CREATE INDEX receipt_step_by_line ON receipt_step (return_line) WHERE return_line IS NOT NULL;
 
 -- A return that came before its receipt. Its fee is a decimal, since no currency was known.
 CREATE TABLE early_return (

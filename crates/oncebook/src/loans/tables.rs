@@ -57,6 +57,7 @@ pub(crate) static RECEIPT_STEP: Table = Table {
         ("twin_id", Int),
         ("returned_on", Date),
         ("return_fee", Int),
+        ("return_line", Int),
         ("entry", Int),
     ],
 };

@@ -11,12 +11,14 @@ use oncebook_core::text::{Text, quoted};
 use oncebook_store::{Transaction, Value};
 
 use super::batch::{Batch, Change};
-use super::receipts::{Counting, StoredReceipt};
+use super::receipts::{Counting, Return, StoredReceipt};
 use crate::Result;
 
 /// One payer's equal amounts this many days apart are one payment: a long weekend lies between.
 const MATCHES_WITHIN_DAYS: i64 = 4;
 const DOUBTED_WITHIN_DAYS: i64 = 10;
+/// A cheque may take so long to reach the bank.
+const REFERENCE_HOLDS_DAYS: i64 = 62;
 const MAX_NAMED: usize = 3;
 
 /// The receipts that a batch's arrivals could be.
@@ -26,7 +28,7 @@ struct Candidates {
     /// By date within each. A receipt that has been moved stands under both debtors.
     by_payer: HashMap<(i64, Option<i64>), Vec<i64>>,
     by_amount: HashMap<i64, Vec<i64>>,
-    /// A recorded receipt under its key, and a line under its reference.
+    by_debtor: HashMap<i64, Vec<i64>>,
     by_name: HashMap<Text, Vec<i64>>,
     /// Those whose line has been withdrawn, and may have come again.
     orphans: HashSet<i64>,
@@ -40,8 +42,14 @@ enum Likeness {
     Near,
 }
 
-fn name_of(receipt: &StoredReceipt) -> &Text {
-    if receipt.line_id.is_some() { &receipt.reference } else { &receipt.key }
+/// What the other route may call it.
+fn names_of(receipt: &StoredReceipt) -> impl Iterator<Item = &Text> {
+    receipt.line_id.is_none().then_some(&receipt.key).into_iter().chain(receipt.own_reference())
+}
+
+/// A key is this money's alone, while a reference may come again.
+fn is_keyed_by(a: &StoredReceipt, b: &StoredReceipt) -> bool {
+    a.key == b.reference || b.key == a.reference
 }
 
 fn days_apart(a: &StoredReceipt, b: &StoredReceipt) -> i64 {
@@ -60,7 +68,9 @@ pub(super) fn pair(
     arrivals.sort_by_key(|id| batch.receipts[id].receipt.received_on);
     for likeness in [Likeness::Named, Likeness::SameDay, Likeness::Near] {
         arrivals.retain(|id| {
-            let twin = candidates.take_twin(&batch.receipts[id].receipt, likeness);
+            let twin = candidates
+                .twin_of(&batch.receipts[id].receipt, likeness)
+                .and_then(|twin| candidates.all.remove(&twin));
             twin.map(|twin| join(batch, *id, twin)).is_none()
         });
     }
@@ -85,13 +95,22 @@ pub(super) fn join(batch: &mut Batch, arrival_id: i64, counted: StoredReceipt) {
     (arrival.standing.counting, arrival.standing.twin_id) = (Counting::Twin, Some(counted.id));
     (*word, *note) =
         (Some("matched"), format!("it is the same money as {}", quoted(&counted.key)).into());
-    let (told, is_recorded) = (arrival.standing.clone(), arrival.line_id.is_none());
-    let standing = &mut batch.change(counted).receipt.standing;
-    standing.twin_id = Some(arrival_id);
-    let is_open =
-        standing.payer.is_none() || is_recorded && standing.debtor_id() == told.debtor_id();
-    if told.payer.is_some() && is_open && standing.booked_to.is_none() {
-        (standing.payer, standing.effective_on) = (told.payer, told.effective_on);
+    let arrival = arrival.clone();
+    let Change { receipt: counted, note, .. } = batch.change(counted);
+    counted.standing.twin_id = Some(arrival_id);
+    let (told, known) = (&arrival.standing, &counted.standing);
+    // Then the recorded one is in suspense for its date, and the line's later date must not get it out.
+    let names_the_same = !(arrival.loan.is_empty() && arrival.borrower.is_empty())
+        && arrival.loan == counted.loan
+        && (!arrival.loan.is_empty() || arrival.borrower == counted.borrower);
+    let takes_over = match arrival.line_id {
+        None if told.payer.is_none() => names_the_same && known.payer == counted.first_payer,
+        None => known.payer.is_none() || known.debtor_id() == told.debtor_id(),
+        Some(_) => told.payer.is_some() && known.payer.is_none() && !names_the_same,
+    };
+    if takes_over && known.booked_to.is_none() {
+        (counted.standing.payer, counted.standing.effective_on) = (told.payer, told.effective_on);
+        *note = arrival.misfit("its recorded date is too early");
     }
 }
 
@@ -100,33 +119,36 @@ impl Candidates {
         let (mut found, arrivals) =
             (Self::default(), || batch.receipts.values().map(|change| &change.receipt));
         let Some(first) = arrivals().next() else { return Ok(found) };
-        let (route, name) = if first.line_id.is_some() {
-            ("r.line_id IS NULL", "r.key")
-        } else {
-            ("r.line_id IS NOT NULL", "r.reference")
-        };
+        let route =
+            if first.line_id.is_some() { "r.line_id IS NULL" } else { "r.line_id IS NOT NULL" };
         let any = format!("SELECT id FROM receipt r WHERE {route} ORDER BY received_on LIMIT 1");
         if sql.number(&any, &[])?.is_some() {
             let amounts: HashSet<i64> = arrivals().map(|arrival| arrival.amount_minor).collect();
+            let debtors: HashSet<i64> =
+                arrivals().filter_map(|arrival| arrival.standing.debtor_id()).collect();
             let days: BTreeSet<_> = arrivals().map(|arrival| arrival.received_on).collect();
             let near = days.iter().flat_map(|day| {
                 (-DOUBTED_WITHIN_DAYS..=DOUBTED_WITHIN_DAYS).map(|offset| *day + offset.days())
             });
             let near: Vec<_> = near.collect::<BTreeSet<_>>().into_iter().map(Value::Date).collect();
             let names: Vec<_> = arrivals()
-                .map(|arrival| name_of(arrival).as_str())
+                .flat_map(names_of)
+                .map(Text::as_str)
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .map(Value::Text)
                 .collect();
-            for (column, values) in [("r.received_on", near), (name, names)] {
+            for (column, values) in
+                [("r.received_on", &near), ("r.key", &names), ("r.reference", &names)]
+            {
                 StoredReceipt::each_of(
                     sql,
                     &format!("{route} AND {column} = ANY(?1)"),
-                    &values,
+                    values,
                     |other| {
-                        let could_be = column == name || amounts.contains(&other.amount_minor);
-                        if could_be
+                        let is_alike = amounts.contains(&other.amount_minor)
+                            || other.standing.debtor_id().is_some_and(|id| debtors.contains(&id));
+                        if (is_alike || column != "r.received_on")
                             && other.account_id == first.account_id
                             && other.standing.twin_id.is_none()
                         {
@@ -152,9 +174,14 @@ impl Candidates {
                 found.by_payer.entry((other.amount_minor, debtor)).or_default().push(other.id)
             });
             found.by_amount.entry(other.amount_minor).or_default().push(other.id);
-            found.by_name.entry(name_of(other).clone()).or_default().push(other.id);
+            other
+                .standing
+                .debtor_id()
+                .into_iter()
+                .for_each(|debtor| found.by_debtor.entry(debtor).or_default().push(other.id));
+            names_of(other)
+                .for_each(|name| found.by_name.entry(name.clone()).or_default().push(other.id));
         }
-        found.by_name.remove("");
         Ok(found)
     }
 
@@ -162,60 +189,86 @@ impl Candidates {
         ids.into_iter().flatten().filter_map(|id| self.all.get(id))
     }
 
-    fn take_twin(&mut self, arrival: &StoredReceipt, likeness: Likeness) -> Option<StoredReceipt> {
+    fn named<'a>(&'a self, arrival: &'a StoredReceipt) -> impl Iterator<Item = &'a StoredReceipt> {
+        names_of(arrival).flat_map(|name| self.among(self.by_name.get(name)))
+    }
+
+    fn twin_of(&self, arrival: &StoredReceipt, likeness: Likeness) -> Option<i64> {
         let debtor = arrival.standing.debtor_id();
         let is_free = |other: &&StoredReceipt| {
-            other.standing.is_counted() && !self.orphans.contains(&other.id)
+            // After a return, a payer usually pays the same again.
+            let may_be_anew = |returned: Return| {
+                days_apart(other, arrival) > 0
+                    && !(is_keyed_by(other, arrival) && arrival.received_on <= returned.on)
+            };
+            other.standing.is_counted()
+                && !self.orphans.contains(&other.id)
+                && !other.standing.returned.is_some_and(may_be_anew)
         };
-        let of_the_payer = || {
-            let same =
-                self.among(self.by_payer.get(&(arrival.amount_minor, debtor))).filter(is_free);
+        let agrees = |other: &&StoredReceipt| {
             // Two loans of one borrower may have the same instalment.
             let loan_of =
                 |receipt: &StoredReceipt| receipt.standing.payer.and_then(|payer| payer.loan_id);
-            same.filter(move |other| {
-                other.standing.debtor_id() == debtor
-                    && loan_of(other).zip(loan_of(arrival)).is_none_or(|(a, b)| a == b)
-            })
+            other.standing.debtor_id() == debtor
+                && loan_of(other).zip(loan_of(arrival)).is_none_or(|(a, b)| a == b)
+                && other.own_reference().zip(arrival.own_reference()).is_none_or(|(a, b)| a == b)
         };
-        let twin = match likeness {
+        let of_the_payer = self
+            .among(self.by_payer.get(&(arrival.amount_minor, debtor)))
+            .filter(is_free)
+            .filter(agrees);
+        match likeness {
             Likeness::Named => {
-                self.among(self.by_name.get(name_of(arrival))).filter(is_free).find(|other| {
+                let fits = |other: &&StoredReceipt| {
                     other.amount_minor == arrival.amount_minor
                         && other.standing.debtor_id().zip(debtor).is_none_or(|(a, b)| a == b)
-                })
+                        && (is_keyed_by(other, arrival)
+                            || days_apart(other, arrival) <= MATCHES_WITHIN_DAYS)
+                };
+                of_one_day(self.named(arrival).filter(is_free).filter(fits))
             }
             _ if debtor.is_none() => None,
             Likeness::SameDay => {
-                of_the_payer().find(|other| other.received_on == arrival.received_on)
+                of_one_day(of_the_payer.filter(|other| days_apart(other, arrival) == 0))
             }
-            Likeness::Near => {
-                let mut near = of_the_payer()
-                    .filter(|other| days_apart(other, arrival) <= MATCHES_WITHIN_DAYS);
-                near.next().filter(|first| near.all(|other| other.received_on == first.received_on))
-            }
-        };
-        let id = twin?.id;
-        self.all.remove(&id)
+            Likeness::Near => of_one_day(
+                of_the_payer.filter(|other| days_apart(other, arrival) <= MATCHES_WITHIN_DAYS),
+            ),
+        }
     }
 
-    /// The keys of the first few that it could be.
+    /// The keys of the first few that it could be, or could be a part or the sum of.
     fn doubts_about(&self, arrival: &StoredReceipt) -> Vec<String> {
         let (amount, debtor) = (arrival.amount_minor, arrival.standing.debtor_id());
-        let named = self.among(self.by_name.get(name_of(arrival)));
-        let named = named.filter(|other| {
-            other.amount_minor == amount || debtor.is_some() && other.standing.debtor_id() == debtor
+        let within = |days| move |other: &&StoredReceipt| days_apart(other, arrival) <= days;
+        let named = self.named(arrival).filter(|other| {
+            (other.amount_minor == amount
+                || debtor.is_some() && other.standing.debtor_id() == debtor)
+                && (is_keyed_by(other, arrival) || within(REFERENCE_HOLDS_DAYS)(other))
         });
         let lists = match debtor {
             Some(_) => [self.by_payer.get(&(amount, debtor)), self.by_payer.get(&(amount, None))],
             None => [self.by_amount.get(&amount), None],
         };
-        let near = lists
-            .into_iter()
-            .flat_map(|ids| self.among(ids))
-            .filter(|other| days_apart(other, arrival) <= DOUBTED_WITHIN_DAYS);
-        let keys: BTreeSet<_> =
-            named.chain(near).take(MAX_NAMED).map(|other| quoted(&other.key)).collect();
+        let equal =
+            lists.into_iter().flat_map(|ids| self.among(ids)).filter(within(DOUBTED_WITHIN_DAYS));
+        let unequal = self
+            .among(debtor.and_then(|id| self.by_debtor.get(&id)))
+            .filter(within(MATCHES_WITHIN_DAYS));
+        let keys: BTreeSet<_> = named
+            .chain(equal)
+            .chain(unequal)
+            .take(MAX_NAMED)
+            .map(|other| quoted(&other.key))
+            .collect();
         keys.into_iter().collect()
     }
+}
+
+/// The id of the first, unless there is a rival of another day.
+fn of_one_day<'a>(mut receipts: impl Iterator<Item = &'a StoredReceipt>) -> Option<i64> {
+    receipts
+        .next()
+        .filter(|first| receipts.all(|other| other.received_on == first.received_on))
+        .map(|first| first.id)
 }

@@ -1,20 +1,31 @@
-//! Checks that a book is what it claims to be. History is only reported on, never repaired.
+//! Checks that a book is what it claims to be, and finds what needs a person.
+//!
+//! History is only reported on, never repaired. What is derived from it is rebuilt.
 
-use oncebook_store::{Error as StoreError, Transaction};
+mod integrity;
+mod pass;
+mod status;
+mod sweeps;
+mod watch;
+
+use oncebook_core::text::Text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::book::lifecycle::check_lifecycles;
+pub(crate) use self::integrity::check_whole;
+use self::pass::Pass;
+pub use self::status::{AgeBand, DayFigures, Figures, GetStatus, MonitorState, Projection, Status};
+pub(crate) use self::sweeps::{missing_statements, undecided_debits};
+pub(crate) use self::watch::Watch;
+use crate::Result;
 use crate::book::{
-    Actor, Engine, Head, Permission, Query, Role, Violation, Violations, check_chain,
+    Actor, Answer, Authority, Command, Commit, Engine, Head, Permission, Query, Role, Turn,
+    Violation,
 };
-use crate::datasets::check_datasets;
-use crate::ledger::{check_holds, check_index, check_ledger, check_periods};
-use crate::loans::check_loans;
-use crate::payments::check_payments;
-use crate::{Error, Result};
 
-/// Read the whole book and check it, without holding up writers.
+pub(crate) const SCHEMA_1: &str = include_str!("schema_1.sql");
+
+/// Read the whole book and check it, without holding up writers. It writes nothing.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Verify {
@@ -23,17 +34,17 @@ pub struct Verify {
     pub head: Option<Head>,
 }
 
-impl Query for Verify {
-    const NEEDS: Permission = Role::Operator.on_the_whole_book();
-    type Reply = Verification;
-
-    fn answer(&self, engine: &Engine, _: &Actor) -> Result<Verification> {
-        verify(engine, self.head)
-    }
+/// Verify the book, give each finding its break, and rebuild what has drifted from the journal.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunMonitors {
+    /// A head that was kept elsewhere.
+    pub head: Option<Head>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Verification {
+    /// There is no violation.
     pub ok: bool,
     /// How many entries the journal holds.
     pub entries: u64,
@@ -41,44 +52,43 @@ pub struct Verification {
     pub head: Head,
     /// The first few that each check found.
     pub violations: Vec<Violation>,
+    /// What needs a person although the book is sound, unless its break has been explained.
+    pub findings: Vec<MonitorFinding>,
 }
 
-fn verify(engine: &Engine, kept: Option<Head>) -> Result<Verification> {
-    let mut violations = Violations::default();
-    let (mut head, mut entries) = (Head::default(), 0);
-    // Each check has a snapshot of its own, so that damage which stops one does not hide the rest.
-    let mut run =
-        |check: &'static str,
-         work: &mut dyn FnMut(&mut Transaction<'_>, &mut Violations) -> Result<()>| {
-            match engine.read(|sql| work(sql, &mut violations)) {
-                Err(Error::Store(StoreError::Damaged(detail))) => violations.add(check, detail),
-                other => other?,
-            }
-            Ok::<_, Error>(())
-        };
-    run("guards", &mut |sql, violations| {
-        for table in engine.schema.migrations.iter().flat_map(|migration| migration.append_only) {
-            if !sql.is_append_only(table)? {
-                violations.add(
-                    "guards",
-                    format_args!("the database no longer refuses changes to the table {table}"),
-                );
-            }
-        }
-        Ok(())
-    })?;
-    run("chain", &mut |sql, violations| {
-        check_chain(sql, engine.schema.history, kept, violations).map(|found| head = found)
-    })?;
-    run("postings", &mut |sql, violations| {
-        check_ledger(sql, violations).map(|count| entries = count)
-    })?;
-    run("lifecycles", &mut check_lifecycles)?;
-    run("holds", &mut |sql, violations| check_holds(sql, &engine.settings, violations))?;
-    run("index", &mut check_index)?;
-    run("datasets", &mut check_datasets)?;
-    run("payments", &mut check_payments)?;
-    run("loans", &mut check_loans)?;
-    run("periods", &mut check_periods)?;
-    Ok(Verification { ok: violations.0.is_empty(), entries, head, violations: violations.0 })
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct MonitorFinding {
+    pub monitor: Text,
+    /// The same for as long as it is the same finding.
+    pub subject: Text,
+    pub detail: String,
+}
+
+impl Query for Verify {
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = Verification;
+
+    fn answer(&self, engine: &Engine, _: &Actor) -> Result<Verification> {
+        Ok(Pass::full(engine, self.head, &mut Default::default())?.verification)
+    }
+}
+
+impl Command for RunMonitors {
+    const OPERATION: &'static str = "monitors.run";
+    const NEEDS: Permission = Role::Operator.on_the_whole_book();
+    type Reply = Verification;
+
+    fn apply(&self, _: &mut Commit<'_>, _: Authority<'_>) -> Result<Verification> {
+        unreachable!("the book is read outside its lock")
+    }
+
+    fn carry_out(&self, turn: &Turn<'_>) -> Result<Answer<Verification>> {
+        let engine = turn.engine();
+        let pass = Pass::full(engine, self.head, &mut Default::default())?;
+        engine.write(|commit| {
+            turn.settle::<Self>(commit, |commit| {
+                pass.record(commit).map(|()| pass.verification.clone())
+            })
+        })
+    }
 }

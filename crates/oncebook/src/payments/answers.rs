@@ -1,19 +1,21 @@
 //! Applies what a bank's source has received. Doing it twice, or in two processes, has one effect.
 
+use jiff::civil::Date;
 use oncebook_core::payment::Bank;
+use oncebook_core::posting::AccountState;
 use oncebook_core::statement::Format;
 use oncebook_store::{Transaction, values};
 
 use super::lines::{apply_lines, retry_open_lines};
 use super::statuses::{apply_report, apply_return};
-use crate::Result;
-use crate::book::{Commit, Engine, head_position};
+use crate::book::{Actor, Commit, Engine, head_position};
 use crate::breaks::Alarm;
 use crate::imports::{
-    BankAccounts, BankFeed, claims_undermined, files_after, read_again, statements_of,
+    BankAccounts, BankFeed, StoredLine, claims_undermined, files_after, read_again, statements_of,
 };
 use crate::ledger::find_account;
 use crate::rules::Rules;
+use crate::{Error, Result};
 
 const LINES_PER_COMMIT: usize = 10_000;
 
@@ -98,19 +100,7 @@ pub(crate) fn apply_answers(engine: &Engine, rules: &Rules, name: &str) -> Resul
         }
     }
     let (lines, undermined) = engine.read(|sql| {
-        let (statements, mut lines) = (statements_of(sql, name)?, Vec::new());
-        let currency =
-            find_account(sql, &crate::book::Actor::oncebook(), &answering.bank.account)?.currency;
-        let accounts = BankAccounts::of(&statements);
-        let only = accounts.known(currency).into_iter().next().filter(|only| {
-            accounts.known(currency).len() == 1 && answering.bank.may_be_named(only)
-        });
-        if let Some(bank_account) = accounts.find(currency, answering.bank.own_account()).or(only) {
-            lines = BankFeed { source: name, statements: &statements, bank_account, currency }
-                .lines_touched(sql, seen)?
-                .0;
-        }
-        Ok((lines, claims_undermined(sql, name, seen)?))
+        Ok((lines_of_bank(sql, name, answering.bank, seen)?.0, claims_undermined(sql, name, seen)?))
     })?;
     for some in lines.chunks(LINES_PER_COMMIT) {
         engine.write(|commit| apply_lines(commit, answering, some))?;
@@ -125,4 +115,27 @@ pub(crate) fn apply_answers(engine: &Engine, rules: &Rules, name: &str) -> Resul
         Ok(commit.sql.execute(save, &values![name, head, step])?)
     })?;
     Ok(files.len() as u64)
+}
+
+/// Its lines on the days that files have touched after a position, and the last day of its statements.
+pub(crate) fn lines_of_bank(
+    sql: &mut Transaction<'_>,
+    name: &str,
+    bank: &Bank,
+    after: i64,
+) -> Result<(Vec<StoredLine>, Option<Date>)> {
+    let statements = statements_of(sql, name)?;
+    let Ok(AccountState { currency, .. }) =
+        Error::split(find_account(sql, &Actor::oncebook(), &bank.account))?
+    else {
+        return Ok(Default::default());
+    };
+    let accounts = BankAccounts::of(&statements);
+    let known = accounts.known(currency);
+    let only = known.first().copied().filter(|only| known.len() == 1 && bank.may_be_named(only));
+    let Some(bank_account) = accounts.find(currency, bank.own_account()).or(only) else {
+        return Ok(Default::default());
+    };
+    let feed = BankFeed { source: name, statements: &statements, bank_account, currency };
+    Ok((feed.lines_touched(sql, after)?.0, feed.last_on()))
 }

@@ -10,6 +10,7 @@ mod creation;
 mod lines;
 mod listing;
 mod looks;
+mod oversight;
 mod recorder;
 mod recovery;
 mod sending;
@@ -25,7 +26,7 @@ use self::RunState::{
     Accepted, Approved, Canceled, Completed, Draft, Loading, PaidElsewhere, Shadow, Submitted,
     Unknown,
 };
-pub(crate) use self::answers::apply_answers;
+pub(crate) use self::answers::{apply_answers, lines_of_bank};
 pub use self::approval::{ApproveRun, CancelRun, ResendRun};
 pub(crate) use self::checks::{check_payments, items_at};
 pub use self::creation::CreateRun;
@@ -34,6 +35,7 @@ pub use self::listing::{
     PaymentRun, Share,
 };
 pub use self::looks::Look;
+pub(crate) use self::oversight::{doubt_unfinished, twin_payments, unknown_payments};
 pub use self::recovery::{Finding, RecallPayment, ResolvePayments, ReversePayment};
 pub(crate) use self::sending::dispatch_runs;
 
@@ -54,6 +56,9 @@ pub static RUN_LIFECYCLE: Lifecycle<RunState> = Lifecycle {
         (Unknown, "sending", Unknown),
         (Submitted, "resend_ordered", Submitted),
         (Submitted, "sending", Unknown),
+        (Approved, "restored", Unknown),
+        (Unknown, "restored", Unknown),
+        (Submitted, "restored", Unknown),
         // Somebody may have carried the file to the bank by hand.
         (Approved, "answered", Accepted),
         (Unknown, "answered", Accepted),

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::RunState::{Accepted, Approved, Submitted, Unknown};
 use super::stored::StoredRun;
 use crate::book::lease::{Lease, Patience};
+use crate::book::pause::Pause;
 use crate::book::{Actor, Commit, Engine, Shift, clock, random};
 use crate::imports::content_of;
 use crate::outside::{Exchange, crash_point, open_exchange};
@@ -96,6 +97,9 @@ impl Turn<'_> {
         let claimed = self.change(|commit, run| {
             if !run.is_to_be_sent() {
                 return Ok(None);
+            }
+            if Pause::is_on(&mut commit.sql)? {
+                return run.set_back(commit, "the book is paused after a restore").map(|()| None);
             }
             if let Err(refusal) = Error::split(run.check_originals(&mut commit.sql))? {
                 return run.set_back(commit, &refusal.detail).map(|()| None);
@@ -215,7 +219,7 @@ impl StoredRun {
         Ok(())
     }
 
-    fn set_back(&mut self, commit: &mut Commit<'_>, cause: &str) -> Result<()> {
+    pub fn set_back(&mut self, commit: &mut Commit<'_>, cause: &str) -> Result<()> {
         let (class, what) = match self.state {
             Unknown => (
                 "unknown_outcome",

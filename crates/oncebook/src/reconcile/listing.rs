@@ -193,6 +193,23 @@ pub(super) fn preview(
     describe(sql, readers, planned.collect())
 }
 
+/// How many items rules have matched, and how many there are, in the reconciliations that are in use.
+pub(crate) fn automatic_matches(sql: &mut Transaction<'_>) -> Result<(i64, i64)> {
+    let (mut automatic, mut all) = (0, 0);
+    for of in all_stored(sql)?.into_iter().filter(|of| !of.terms.is_retired) {
+        for row in
+            Changes::new(sql, of)?.report().currencies.iter().flat_map(|summary| &summary.rows)
+        {
+            let items = (row.left_items + row.right_items) as i64;
+            (automatic, all) = (
+                automatic + if row.is_matched && row.name != "manual" { items } else { 0 },
+                all + items,
+            );
+        }
+    }
+    Ok((automatic, all))
+}
+
 impl Query for ListReconciliations {
     const NEEDS: Permission = Role::Reader.on_the_whole_book();
     type Reply = Page<ReconciliationState>;

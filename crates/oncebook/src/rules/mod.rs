@@ -48,7 +48,7 @@ pub struct Rules {
 pub struct GetRules {}
 
 /// Set the rules that are named, and leave the others. Turning a control off needs approval, and so
-/// does changing a bank, or what a reconciliation covers or posts.
+/// does changing a bank, a monitor, or what a reconciliation covers or posts.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct ChangeRules(pub Config);
@@ -193,6 +193,10 @@ pub(crate) fn first_uses(sql: &mut Transaction<'_>, config: &Config) -> Result<C
         |name: &str| changes.iter().rev().find_map(|change| change.reconciliations.get(name));
     unseen.reconciliations.retain(|name, definition| !definition.needs_approval(current(name)));
     unseen.banks.retain(|name, _| changes.iter().all(|change| !change.banks.contains_key(name)));
+    unseen
+        .invariants
+        .retain(|name, _| changes.iter().all(|change| !change.invariants.contains_key(name)));
+    unseen.monitors.take_if(|_| changes.iter().any(|change| change.monitors.is_some()));
     unseen.approvals.retain(|_, is_on| *is_on);
     Ok(unseen)
 }
@@ -248,6 +252,11 @@ impl Command for ChangeRules {
             let is_changed = current.banks.get(name).is_some_and(|before| before != bank);
             by.check_approved(is_changed, &format!("changing the bank {}", quoted(name)))?;
         }
+        let changed = self.0.beyond(current);
+        let alters_a_monitor =
+            changed.invariants.keys().any(|name| current.invariants.contains_key(name))
+                || changed.monitors.and(current.monitors.as_ref()).is_some();
+        by.check_approved(alters_a_monitor, "changing the monitors or an invariant")?;
         if let Some(control) = current.loosened_by(&self.0) {
             by.check_approved(true, &format!("turning off approvals.{control}"))?;
         }

@@ -10,6 +10,7 @@ use ureq::http::Request;
 
 use super::run::Run;
 use crate::book::crew::each_on_a_thread;
+use crate::book::pause::Pause;
 use crate::book::{Actor, Commit, Engine, Shift, clock, to_json};
 use crate::outside::{Failure, HttpClient, Reach};
 use crate::{Error, Result};
@@ -41,6 +42,9 @@ enum Purpose {
 pub(crate) fn run_sagas(engine: &Engine, shift: Shift<'_>) -> Result<u64> {
     let services = || {
         engine.read(|sql| {
+            if Pause::is_on(sql)? {
+                return Ok(Vec::new());
+            }
             let (due, now) =
                 ("SELECT DISTINCT service FROM saga_progress WHERE due_at <= ?1", clock::now(sql)?);
             Ok(sql.all(due, &values![now], |row| Ok(row.text(0)?.to_owned()))?)

@@ -14,6 +14,7 @@ mod layers;
 mod ledger;
 mod loans;
 mod model;
+mod monitors;
 mod periods;
 mod reconcile;
 mod reversals;

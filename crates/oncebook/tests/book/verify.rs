@@ -135,11 +135,11 @@ fn pay_one(book: &Book, place: &Place) {
     book.work_once().unwrap();
 }
 
-fn failed_checks(book: &Book, kept: Option<Head>) -> Vec<&'static str> {
+fn failed_checks(book: &Book, kept: Option<Head>) -> Vec<String> {
     let verification = book.ask(&Verify { head: kept }).unwrap();
     assert_eq!(verification.ok, verification.violations.is_empty());
     let mut checks: Vec<_> =
-        verification.violations.iter().map(|violation| violation.check).collect();
+        verification.violations.iter().map(|violation| violation.check.to_string()).collect();
     checks.sort_unstable();
     checks.dedup();
     checks
@@ -217,7 +217,7 @@ on_both_stores!(
     fn a_damaged_index_is_seen_and_can_be_rebuilt(place: &Place) {
         let book = lived_in(place);
         place.tamper("UPDATE index_block SET data = last_key");
-        assert!(failed_checks(&book, None).contains(&"index"));
+        assert!(failed_checks(&book, None).contains(&"index".into()));
         book.reindex(&me()).unwrap();
         assert_eq!((verified(&book), place.count("index_segment")), (608, 1));
     }
@@ -238,7 +238,7 @@ on_both_stores!(
         ));
         assert_eq!(
             (failed_checks(&book, None), failed_checks(&book, Some(kept))),
-            (vec![], vec!["head"])
+            (vec![], vec!["head".into()])
         );
     }
 );

@@ -156,7 +156,7 @@ impl Command for AddNatsRelay {
     }
 }
 
-fn add(
+pub(super) fn add(
     commit: &mut Commit<'_>,
     by: Authority<'_>,
     name: &str,

@@ -1,7 +1,8 @@
-//! Subscribers: webhooks and JetStream subjects, each with a cursor of its own in the feed.
+//! Subscribers: webhooks, JetStream subjects and people, each with a cursor of its own in the feed.
 
 mod commands;
 mod jetstream;
+mod notices;
 mod relay;
 mod webhook;
 
@@ -19,6 +20,7 @@ pub use self::commands::{
     AddNatsRelay, AddWebhook, PauseSubscriber, RemoveSubscriber, ReplayEvents, ResumeSubscriber,
     RotateWebhookSecret, SkipEvent,
 };
+pub use self::notices::{AddNotices, Channel};
 pub(crate) use self::relay::relay;
 use self::webhook::Webhook;
 use crate::Result;
@@ -125,6 +127,7 @@ struct Terms {
 enum Target {
     Webhook(Webhook),
     Nats(jetstream::Destination),
+    Notices(AddNotices),
 }
 
 /// Why events were not taken.
@@ -221,6 +224,7 @@ impl Target {
     fn shown(&self) -> String {
         match self {
             Self::Webhook(webhook) => origin_of(&webhook.url).into(),
+            Self::Notices(notices) => notices.shown(),
             Self::Nats(destination) => {
                 format!("{} on the NATS server {}", destination.subject, destination.server)
             }
@@ -231,6 +235,18 @@ impl Target {
 fn ids_after(sql: &mut Transaction<'_>, after: i64, limit: i64) -> Result<Vec<i64>> {
     let next = "SELECT id FROM subscriber WHERE id > ?1 ORDER BY id LIMIT ?2";
     Ok(sql.all(next, &values![after, limit], |row| row.get(0))?)
+}
+
+/// How many positions each is behind.
+pub(crate) fn subscriber_lags(sql: &mut Transaction<'_>) -> Result<Vec<(Text, i64)>> {
+    let lags = "SELECT name, (SELECT position FROM head) - delivered FROM subscriber ORDER BY id";
+    Ok(sql.all(lags, &[], |row| Ok((row.text(0)?.into(), row.get(1)?)))?)
+}
+
+pub(crate) fn has_notices(sql: &mut Transaction<'_>) -> Result<bool> {
+    let all: Vec<Terms> =
+        sql.all("SELECT terms FROM subscriber", &[], |row| from_json(row.text(0)?))?;
+    Ok(all.iter().any(|terms| matches!(terms.target, Target::Notices(_))))
 }
 
 impl Query for ListSubscribers {

@@ -13,6 +13,7 @@ use super::{Setback, SubscriberState, Subscription, Target, ids_after};
 use crate::Result;
 use crate::book::crew::each_on_a_thread;
 use crate::book::lease::{Lease, Patience};
+use crate::book::pause::Pause;
 use crate::book::{Actor, Commit, Engine, Shift, clock, head_position, random};
 use crate::events::{CloudEvent, feed};
 use crate::outside::{HttpClient, crash_point};
@@ -42,6 +43,9 @@ pub(crate) fn relay(engine: &Engine, shift: Shift<'_>) -> Result<u64> {
     each_on_a_thread(
         shift,
         || {
+            if engine.read(Pause::is_on)? {
+                return Ok(Vec::new());
+            }
             let is_active = |sql: &mut Transaction<'_>, id| {
                 Ok(Subscription::load(sql, id)?.filter(Subscription::is_active).map(|_| id))
             };
@@ -211,6 +215,7 @@ impl Relay<'_> {
                 let client = self.client.get_or_insert_with(|| webhook.client());
                 webhook.send(client, events, self.saved_at.0).map(|()| events.len())
             }
+            Target::Notices(notices) => notices.send(self.engine, events).map(|()| events.len()),
             Target::Nats(destination) => {
                 let mut publisher = self
                     .publisher

@@ -56,6 +56,7 @@ pub(crate) fn receive(
         });
     }
     intake.post_run(commit)?;
+    commit.count_repeats(admissions.iter().filter(|is_new| **is_new == Ok(false)).count() as u64)?;
     let answer = |((_, message), admission): (&(Actor, Message), Result<bool, Refusal>)| {
         let identity = identity_of(message);
         let receipt = || intake.stored.get(&identity).map(|stored| stored.receipt(commit.settings));

@@ -11,6 +11,7 @@ use super::jetstream::Consumer;
 use super::outbox_table::OutboxTable;
 use super::{Message, Receipt, receive};
 use crate::book::crew::each_on_a_thread;
+use crate::book::pause::Pause;
 use crate::book::{Actor, Engine, Identity, Role, Shift, to_json};
 use crate::breaks::Alarm;
 use crate::outside::crash_point;
@@ -43,12 +44,13 @@ pub(crate) fn drain_inlets(engine: &Engine, shift: Shift<'_>) -> Result<u64> {
     let wanted = || {
         let mut rules = known.lock();
         rules.refresh(engine)?;
+        let is_paused = engine.read(Pause::is_on)?;
         Ok(rules
             .config
             .inboxes
             .clone()
             .into_iter()
-            .filter(|(_, inlet)| !inlet.paused)
+            .filter(|(_, inlet)| !inlet.paused && !is_paused)
             .collect::<Vec<_>>())
     };
     each_on_a_thread(shift, wanted, |(name, inlet)| {

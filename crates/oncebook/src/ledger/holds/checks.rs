@@ -10,14 +10,14 @@ use crate::Result;
 use crate::book::lifecycle::subjects;
 use crate::book::{Settings, Violations};
 use crate::error::damaged;
-use crate::ledger::states::{SELECT_STATE, read_state};
+use crate::ledger::all_accounts;
 
 pub(crate) fn check_holds(
     sql: &mut Transaction<'_>,
     settings: &Settings,
     violations: &mut Violations,
 ) -> Result<()> {
-    let accounts = sql.all(SELECT_STATE, &[], read_state)?;
+    let accounts = all_accounts(sql)?;
     let mut of_holds: HashMap<&AccountName, _> = accounts
         .iter()
         .map(|account| (&account.name, (account.currency, Held::default())))
@@ -49,9 +49,6 @@ pub(crate) fn check_holds(
                 "holds",
                 format_args!("what {} has reserved is not the sum of its open holds", account.name),
             );
-        }
-        if let Err(refusal) = account.check_within(account.limits) {
-            violations.add("limits", refusal);
         }
     }
     Ok(())

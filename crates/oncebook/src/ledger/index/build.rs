@@ -83,7 +83,7 @@ impl Indexer {
     }
 
     pub fn rebuild(&self) -> Result<()> {
-        self.builder.engine.write(|commit| drop_from(commit, i64::MIN))?;
+        self.builder.engine.write(drop_index)?;
         self.catch_up()
     }
 }
@@ -164,6 +164,11 @@ impl Built {
     }
 }
 
+/// Reads stay right, and the indexer builds it again.
+pub(crate) fn drop_index(commit: &mut Commit<'_>) -> Result<()> {
+    drop_from(commit, i64::MIN)
+}
+
 fn drop_from(commit: &mut Commit<'_>, position: i64) -> Result<()> {
     commit.sql.execute("DELETE FROM index_block WHERE segment >= ?1", &values![position])?;
     commit
@@ -185,7 +190,12 @@ pub(crate) fn check_index(sql: &mut Transaction<'_>, violations: &mut Violations
             .into_iter()
             .map(|(key, data)| (key.to_bytes(), data));
         if first != expected_first || last > *tail.end() || !stored.eq(encode(&records)) {
-            violations.add("index", format_args!("the read index of positions {first} to {last} differs from the journal; run `oncebook reindex`"));
+            violations.add(
+                "index",
+                format_args!(
+                    "the read index of positions {first} to {last} differs from the journal"
+                ),
+            );
         }
         expected_first = last + 1;
     }

@@ -15,7 +15,7 @@ use std::ops::RangeInclusive;
 use oncebook_store::Transaction;
 
 pub(crate) use self::build::Indexer;
-pub(crate) use self::build::check_index;
+pub(crate) use self::build::{check_index, drop_index};
 pub(super) use self::read::Reader;
 pub(super) use self::record::{Key, Record, Term};
 use crate::Result;
@@ -38,4 +38,9 @@ fn layout(sql: &mut Transaction<'_>) -> Result<(Vec<Segment>, RangeInclusive<i64
     let head = sql.number("SELECT position FROM head", &[])?.unwrap_or(0);
     let tail = segments.last().map_or(1, |segment| segment.last + 1)..=head;
     Ok((segments, tail))
+}
+
+/// How many positions a read must take from the journal itself.
+pub(crate) fn unindexed(sql: &mut Transaction<'_>) -> Result<i64> {
+    layout(sql).map(|(_, tail)| tail.end() - tail.start() + 1)
 }

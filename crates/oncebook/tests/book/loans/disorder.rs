@@ -115,7 +115,7 @@ on_both_stores!(
             ["assets:bank -18500.00", "assets:bank -19000.00"]
         );
         let before = head(&book);
-        take_back(&book, "a", "2026-03-11", "9");
+        take_back(&book, "a", "2026-03-11", "");
         assert_eq!((pay(&book, &["a L1 2026-02-01 500"]).repeats, head(&book)), (1, before));
 
         assert_eq!(
@@ -128,6 +128,12 @@ on_both_stores!(
         );
         let owed = |loan| figures(&book, loan, "2026-03-04", "principal fees");
         assert_eq!([owed("L1"), owed("L2")], ["9718.97 34.00", "9718.97 25.00"]);
+        take_back(&book, "a", "2026-03-20", "3");
+        assert_eq!(figures(&book, "L1", "2026-03-10", "fees"), "37.00");
+        assert_eq!(
+            code(book.run(&request::<ReturnReceipt>(json!({"key": "a", "fee": "4"})))),
+            Code::WrongState
+        );
         verified(&book);
     }
 

@@ -169,15 +169,14 @@ on_both_stores!(
         );
         assert_eq!(cash_in(&book), "579.00");
         let decide = |fields| book.run(&request::<DecideReceipt>(fields));
-        assert_eq!(code(decide(json!({"key": "line:1", "same_as": "b"}))), Code::WrongState);
+        assert_eq!(code(decide(json!({"key": "line:1", "same_as": ["b"]}))), Code::WrongState);
         for fields in [
-            json!({"key": "line:1", "same_as": "a"}),
+            json!({"key": "line:1", "same_as": ["a"]}),
             json!({"key": "line:2", "new": true}),
-            json!({"key": "c", "same_as": "line:3"}),
+            json!({"key": "c", "same_as": ["line:3"]}),
         ] {
             assert_eq!(decide(fields.clone()).unwrap(), decide(fields).unwrap());
         }
-        assert_eq!(code(decide(json!({"key": "line:1", "new": true}))), Code::WrongState);
         assert_eq!(
             (cash_in(&book), open_breaks(&book), state(&book, "line:3")),
             ("649.00".into(), vec![], ReceiptState::Applied)
@@ -194,7 +193,7 @@ on_both_stores!(
         )
         .unwrap();
         import_into(&book, "bank", &table(&["05,5,LN-1,"])).unwrap();
-        assert_eq!((matched_by_reconciling(&book), collect(&book, true, &[])), (1, [0, 0, 0]));
+        assert_eq!((matched_by_reconciling(&book), collect(&book, true, &[])), (1, [0, 0, 1]));
 
         let id = import_into(&book, "bank", &table(&["06,8,LN-3,"])).unwrap().id;
         collect(&book, true, &[]);
@@ -203,7 +202,7 @@ on_both_stores!(
             (collect(&book, true, &["06,8,LN-3,sent again"]), cash_in(&book)),
             ([0, 0, 1], "13.00".into())
         );
-        assert!(open_breaks(&book).contains(&"contradiction line:2".into()));
+        assert!(open_breaks(&book).contains(&"contradiction line-2".into()));
     }
 
     fn a_configured_source_is_collected_in_the_background_with_its_returns(place: &Place) {
@@ -227,6 +226,94 @@ on_both_stores!(
         assert_eq!(
             (collected(), state(&book, "line:1"), matched_by_reconciling(&book)),
             (1, ReceiptState::Returned, 2)
+        );
+        verified(&book);
+    }
+
+    fn a_payment_after_a_return_or_under_another_reference_or_amount_is_never_decided_alone(
+        place: &Place,
+    ) {
+        let record = |book: &Book, key: &str, loan: &str, amount: &str, reference: &str| {
+            let receipt = json!({"key": key, "loan": loan, "effective_on": "2027-01-05", "amount": amount, "reference": reference});
+            book.run(&request::<RecordReceipts>(
+                json!({"account": "assets:bank", "receipts": [receipt]}),
+            ))
+            .unwrap();
+        };
+        for (reference, is_returned, line, expected) in [
+            ("", true, "08,500,LN-3,", [0, 0, 1]),
+            ("CHQ-778", false, "28,500,CHQ-778,Cheque for LN-3", [0, 0, 1]),
+            ("CHQ-778", false, "06,500,CHQ-778,", [0, 1, 0]),
+            ("TX-778", false, "05,498,TX-778,LN-3", [0, 0, 1]),
+            ("TX-778", false, "07,500,TX-999,LN-3", [0, 0, 1]),
+            ("LN-3", false, "28,500,LN-3,", [1, 0, 0]),
+        ] {
+            let place = place.another();
+            let book = collector(&place);
+            record(&book, "a", "LN-3", "500", reference);
+            is_returned.then(|| take_back(&book, "a", "2027-01-06", ""));
+            assert_eq!(collect(&book, true, &[line]), expected, "{line}");
+        }
+
+        let book = collector(place);
+        let decide = |fields| book.run(&request::<DecideReceipt>(fields));
+        pay(&book, &["a LN-1 2027-01-05 400", "b LN-2 2027-01-05 200", "c LN-3 2027-01-05 9"]);
+        assert_eq!(collect(&book, false, &["05,600,,LN-1 LN-2", "05,9,LN-3,"]), [0, 1, 1]);
+        assert_eq!(code(decide(json!({"key": "line:1", "same_as": ["a"]}))), Code::WrongState);
+        decide(json!({"key": "line:1", "same_as": ["a", "b"]})).unwrap();
+        assert_eq!(
+            code(book.run(&request::<ReturnReceipt>(json!({"key": "line:1"})))),
+            Code::WrongState
+        );
+        assert_eq!((cash_in(&book), open_breaks(&book)), ("609.00".into(), vec![]));
+        decide(json!({"key": "line:2", "new": true})).unwrap();
+        assert_eq!(cash_in(&book), "618.00");
+        verified(&book);
+    }
+
+    fn a_receipt_that_is_in_the_opening_balances_stays_out_when_its_line_comes(place: &Place) {
+        for line_first in [true, false] {
+            let place = place.another();
+            let book = lender(&place);
+            lend(
+                &book,
+                json!({"loan": "LN-1", "balances_on": "2027-01-05", "principal_owed": "5000"}),
+            );
+            line_first.then(|| collect(&book, false, &["07,500,PAY-1,loan LN-1"]));
+            pay(&book, &["PAY-1 LN-1 2027-01-05 500"]);
+            collect(&book, false, &["07,500,PAY-1,loan LN-1"]);
+            assert_eq!(
+                (figures(&book, "LN-1", "2027-02-01", "principal"), open_breaks(&book).len()),
+                ("5000.00".into(), 1)
+            );
+            verified(&book);
+        }
+    }
+
+    fn a_banks_return_takes_back_the_one_recent_receipt_or_waits(place: &Place) {
+        let book = collector(place);
+        let line = |day: &str, line: &str| {
+            let (mark, amount) =
+                if line.starts_with('C') { ('C', &line[1..]) } else { ('D', &line[2..]) };
+            let text = format!(
+                ":20:X\n:25:{IBAN}\n:28C:1\n:60F:C27{day}EUR0,\n:61:27{day}{line},NTRFLN-3\n:62F:{mark}27{day}EUR{amount},\n-\n"
+            );
+            import_into(&book, "bank", &text).unwrap();
+            collect(&book, false, &[]);
+            open_breaks(&book).iter().filter(|open| open.starts_with("unmatched_return")).count()
+        };
+        assert_eq!([line("0201", "C500"), line("0303", "RC500"), line("0301", "C500")], [0, 1, 0]);
+        assert_eq!([line("0305", "C500"), line("0307", "RC500"), line("0309", "RC503")], [0, 0, 1]);
+        let states = ["line:1", "line:3", "line:4"].map(|key| state(&book, key));
+        assert_eq!(states, [ReceiptState::Applied, ReceiptState::Returned, ReceiptState::Returned]);
+
+        pay(&book, &["told LN-3 2027-04-01 70"]);
+        take_back(&book, "told", "2027-04-02", "");
+        pay(&book, &["again LN-3 2027-04-03 70"]);
+        line("0404", "RC70");
+        assert_eq!(
+            (collect(&book, false, &[]), state(&book, "again"), cash_in(&book)),
+            ([0; 3], ReceiptState::Applied, "570.00".into())
         );
         verified(&book);
     }

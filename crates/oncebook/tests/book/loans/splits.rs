@@ -102,12 +102,12 @@ on_both_stores!(
         assert_eq!(parts("strict", "2026-01-31"), "10000.00 98.63 0.00 200.00");
         // Two instalments are open by then, and this completes only the first.
         pay(&book, &["more strict 2026-02-05 400"]);
-        assert_eq!(parts("strict", "2026-02-05"), "9565.07 0.00 0.00 50.00");
+        assert_eq!(parts("strict", "2026-02-05"), "9615.07 0.00 50.00 50.00");
         let payoff = shown(&book, "strict", "2026-02-20").payoff;
         pay(&book, &[format!("last strict 2026-02-20 {payoff}")]);
         assert_eq!(
             figures(&book, "strict", "2027-01-01", "payoff held credit escrow"),
-            "0.00 0.00 0.00 100.00"
+            "0.00 0.00 0.00 50.00"
         );
         verified(&book);
     }
@@ -128,7 +128,7 @@ on_both_stores!(
             ["A1", "A2", "B1", "B2"].map(|loan| figures(&book, loan, on, "principal")).join(" ")
         };
         pay(&book, &["a @A 2026-02-15 150", "b @B 2026-02-15 150"]);
-        assert_eq!(principals("2026-02-15"), "900.00 950.00 1000.00 850.00");
+        assert_eq!(principals("2026-02-15"), "900.00 950.00 950.00 900.00");
         pay(&book, &["c @A 2026-02-16 350", "d @B 2026-02-16 350"]);
         assert_eq!(principals("2026-02-16"), "700.00 800.00 800.00 700.00");
         pay(&book, &["e @A 2026-02-17 1507"]);
@@ -173,6 +173,39 @@ on_both_stores!(
         pay(&book, &["c L1 2026-02-11 500"]);
         assert_eq!(balance(&book, "income:loans:fees:EUR"), "0.00");
         verified(&book);
+    }
+
+    fn paying_in_full_a_little_late_leaves_no_arrears_and_one_fee_at_most(place: &Place) {
+        let book = lender(place);
+        configure(&book, place, "products.strict.short = 'hold'");
+        lend(&book, json!({"escrow": "100", "late_fee": "25", "grace_days": 10}));
+        lend(&book, json!({"loan": "L2", "product": "strict", "late_fee": "25", "grace_days": 5}));
+        for month in 2..=8 {
+            let day = if month == 2 { 10 } else { 1 };
+            pay(
+                &book,
+                &[
+                    format!("a{month} L1 2026-0{month}-02 570.61"),
+                    format!("b{month} L2 2026-0{month}-{day:02} 470.61"),
+                ],
+            );
+        }
+        assert_eq!(
+            figures(&book, "L1", "2026-08-15", "escrow arrears days_past_due"),
+            "700.00 0.00 0"
+        );
+        assert_eq!(
+            (
+                figures(&book, "L2", "2026-08-15", "held fees arrears"),
+                balance(&book, "income:loans:fees:EUR")
+            ),
+            ("0.00 0.00 25.00".into(), "25.00".into())
+        );
+
+        lend(&book, json!({"loan": "L3", "escrow": "100"}));
+        assert_eq!(figures(&book, "L3", "2026-01-02", "payoff"), "10003.29");
+        pay(&book, &["c L3 2026-01-02 10003.29"]);
+        assert_eq!(figures(&book, "L3", "2026-04-02", "payoff escrow credit"), "0.00 0.00 0.00");
     }
 
     fn a_loan_is_brought_in_with_its_balances_and_its_arrears(place: &Place) {
@@ -231,11 +264,8 @@ on_both_stores!(
         );
         take_back(&book, "a", "2027-06-15", "");
         assert_eq!(figures(&book, "L1", "2027-06-15", OWED), "10000.00 0.00 0.00 -30.00");
-        let violations = book.ask(&Verify::default()).unwrap().violations;
-        assert_eq!(
-            violations.iter().map(|violation| violation.check).collect::<Vec<_>>(),
-            ["limits"]
-        );
+        assert_eq!(book.run_monitors(&me(), None).unwrap().violations, []);
+        assert_eq!(open_breaks(&book), ["limits liabilities:loans:credit:L1"]);
     }
 
     fn an_entry_behind_the_loans_back_is_a_violation(place: &Place) {

@@ -1,0 +1,210 @@
+//! One pass of all monitors: it reads outside the book's lock, and then records what it has found.
+
+use jiff::Timestamp;
+use oncebook_core::reconciliation::Service;
+use oncebook_core::spelling::{Spelling, hex};
+use oncebook_store::values;
+use serde_json::json;
+
+use super::integrity::{Checkpoint, tolerating_damage};
+use super::sweeps::{
+    BREAK_KIND, DUPLICATES, INVARIANTS, SWEEPS, are_still_twins, sweep, unexplained,
+};
+use super::{MonitorFinding, Verification};
+use crate::Result;
+use crate::book::lifecycle::rebuild_lifecycles;
+use crate::book::{Actor, Commit, Engine, Head, Violation, clock};
+use crate::breaks::{self, NewBreak, Raiser};
+use crate::datasets::rebuild_views;
+use crate::ledger::{TwinSweep, drop_index, rebuild_balances};
+use crate::rules::Rules;
+
+pub(super) const INTEGRITY: &str = "integrity";
+pub(super) const FULL_PASS: &str = "full_pass";
+const DRIFT: &str = "drift";
+/// The checks of what is derived from history, and can be derived again.
+const PROJECTIONS: [&str; 4] = ["balances", "index", "lifecycles", "views"];
+
+pub(super) struct Pass {
+    pub verification: Verification,
+    checkpoint: Checkpoint,
+    /// `None` if it is as it is stored.
+    packed: Option<Vec<u8>>,
+    is_full: bool,
+    began_at: Timestamp,
+}
+
+impl Pass {
+    pub fn full(engine: &Engine, kept: Option<Head>, twins: &mut TwinSweep) -> Result<Self> {
+        Self::run(engine, |_| true, kept, twins)
+    }
+
+    /// It is full once a day.
+    pub fn as_due(engine: &Engine, kept: Option<Head>, twins: &mut TwinSweep) -> Result<Self> {
+        Self::run(engine, |was_full_today| !was_full_today, kept, twins)
+    }
+
+    fn run(
+        engine: &Engine,
+        is_full: fn(bool) -> bool,
+        kept: Option<Head>,
+        twins: &mut TwinSweep,
+    ) -> Result<Self> {
+        let (last, began_at) = engine.read(|sql| Ok((Checkpoint::load(sql)?, clock::now(sql)?)))?;
+        let (today, last_head) = (Some(engine.settings.date_at(began_at)), last.chain.head);
+        let is_full = is_full(last.full_on == today);
+        let kept: Vec<Head> = kept
+            .into_iter()
+            .chain(Some(last_head).filter(|head| head.position > 0 && Some(*head) != kept))
+            .collect();
+        let mut checkpoint =
+            if is_full { Checkpoint { full_on: today, ..Checkpoint::default() } } else { last };
+        let (mut violations, entries) = checkpoint.advance(engine, is_full, &kept)?;
+        let findings = tolerating_damage("sweeps", &mut violations, |_| {
+            engine.read(|sql| sweep(sql, &engine.settings, twins))
+        })?;
+        checkpoint.has_found_damage |= violations.0.iter().any(|violation| {
+            !is_drift(violation) && !FOLLOW_DRIFT.contains(&violation.check.as_str())
+        });
+        let (head, ok) = (checkpoint.chain.head, violations.0.is_empty());
+        let packed =
+            (is_full || !ok || head != last_head).then(|| checkpoint.packed()).transpose()?;
+        Ok(Self {
+            verification: Verification { ok, entries, head, violations: violations.0, findings },
+            checkpoint,
+            packed,
+            is_full,
+            began_at,
+        })
+    }
+
+    pub fn record(&self, commit: &mut Commit<'_>) -> Result<()> {
+        let Verification { violations, findings, head, .. } = &self.verification;
+        let (rebuilt, standing): (Vec<_>, Vec<_>) = violations
+            .iter()
+            .partition(|violation| is_drift(violation) && !self.checkpoint.has_found_damage);
+        for projection in PROJECTIONS
+            .into_iter()
+            .filter(|projection| rebuilt.iter().any(|violation| violation.check == *projection))
+        {
+            self.rebuild(commit, projection)?;
+        }
+        let subject = |violation: &Violation| {
+            format!(
+                "{} {}",
+                violation.check,
+                hex(&Spelling::new("violation 1").text(&violation.detail).finish()[..6])
+            )
+        };
+        let mut findings = findings.clone();
+        for (monitor, violations, note) in [
+            (INTEGRITY, standing, String::new()),
+            (DRIFT, rebuilt, format!("; it was rebuilt at {}", commit.now)),
+        ] {
+            let described = |violation: &Violation| Violation {
+                detail: format!("{}{note}", violation.detail),
+                check: violation.check.clone(),
+            };
+            let found = violations
+                .into_iter()
+                .map(described)
+                .map(|violation| (subject(&violation), violation.detail))
+                .collect();
+            findings.extend(unexplained(&mut commit.sql, monitor, found)?);
+        }
+        for monitor in [INTEGRITY, DRIFT].into_iter().chain(SWEEPS) {
+            let open = self.follow_with_breaks(
+                commit,
+                monitor,
+                findings.iter().filter(|finding| finding.monitor == monitor),
+            )?;
+            for name in [monitor]
+                .into_iter()
+                .chain((monitor == INTEGRITY && self.is_full).then_some(FULL_PASS))
+            {
+                let save = "INSERT INTO monitor_run VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name) DO UPDATE SET ran_at = ?2, position = ?3, findings = ?4";
+                commit
+                    .sql
+                    .execute(save, &values![name, self.began_at, head.position, open as i64])?;
+            }
+        }
+        self.packed.iter().try_for_each(|packed| Checkpoint::save(commit, packed))
+    }
+
+    fn rebuild(&self, commit: &mut Commit<'_>, projection: &str) -> Result<()> {
+        // The event also makes every other writer forget what it has cached.
+        commit.record(&Actor::oncebook(), "projection.rebuilt", &json!({"name": projection}))?;
+        match projection {
+            "balances" => rebuild_balances(commit, self.checkpoint.journal.clone()),
+            "index" => drop_index(commit),
+            "lifecycles" => rebuild_lifecycles(&mut commit.sql),
+            _ => rebuild_views(&mut commit.sql),
+        }
+    }
+
+    /// Returns how many of the monitor's breaks are open.
+    fn follow_with_breaks<'a>(
+        &self,
+        commit: &mut Commit<'_>,
+        monitor: &str,
+        findings: impl Iterator<Item = &'a MonitorFinding>,
+    ) -> Result<usize> {
+        let (rules, actor, mut open) = (
+            Rules::of(commit)?,
+            &Actor::oncebook(),
+            breaks::open_in(&mut commit.sql, BREAK_KIND, monitor)?,
+        );
+        let (calendar, mut subjects) =
+            (&rules.config.bank_calendar(), foldhash::HashSet::default());
+        for MonitorFinding { subject, detail, .. } in findings {
+            if subjects.insert(subject) && open.remove(subject).is_none() {
+                let invariant = subject
+                    .split(' ')
+                    .next()
+                    .and_then(|name| rules.config.invariants.get(name))
+                    .filter(|_| monitor == INVARIANTS);
+                let owner = invariant
+                    .and_then(|invariant| invariant.owner.as_deref())
+                    .or_else(|| rules.config.monitors.as_ref()?.owner.as_deref());
+                let new = NewBreak {
+                    reference: subject.clone(),
+                    ..NewBreak::without_money(subject, monitor, commit.today, detail)
+                };
+                breaks::raise(
+                    commit,
+                    actor,
+                    Raiser {
+                        kind: BREAK_KIND,
+                        origin: monitor,
+                        owner,
+                        service: &Service::default(),
+                        calendar,
+                    },
+                    &[new],
+                )?;
+            }
+        }
+        let mut gone = Vec::new();
+        for unseen in open.values() {
+            // Only a pass that would have met it again shows that it has gone.
+            let stays = match monitor {
+                DRIFT => true,
+                INTEGRITY => !self.is_full || unseen.subject.starts_with("head "),
+                DUPLICATES => are_still_twins(&mut commit.sql, commit.settings, &unseen.subject)?,
+                _ => {
+                    self.verification.violations.iter().any(|violation| violation.check == "sweeps")
+                }
+            };
+            gone.extend((!stays).then_some(unseen));
+        }
+        let count = subjects.len() + open.len() - gone.len();
+        breaks::close_all(commit, actor, gone, "cause_gone").map(|()| count)
+    }
+}
+
+/// The checks that read a projection, and so fail with it.
+const FOLLOW_DRIFT: [&str; 4] = ["holds", "payments", "loans", "periods"];
+
+fn is_drift(violation: &Violation) -> bool {
+    PROJECTIONS.contains(&violation.check.as_str())
+}
