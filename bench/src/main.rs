@@ -10,6 +10,7 @@ mod http;
 mod journal;
 mod load;
 mod loans;
+mod operations;
 mod payments;
 mod post;
 mod reconcile;
@@ -46,6 +47,7 @@ enum Benchmark {
     Load(load::Load),
     Events(events::Events),
     Loans(loans::Loans),
+    Operations(operations::Operations),
     Payments(payments::Payments),
 }
 
@@ -62,6 +64,7 @@ fn main() -> Result {
         Benchmark::Events(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Payments(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Loans(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Operations(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Load(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
     }

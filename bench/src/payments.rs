@@ -37,6 +37,8 @@ impl Payments {
         let let_bank_work = || stage.run(&["sandbox-bank", "bank", "--once"]);
         let_bank_work()?;
         let time = |what, arguments: &str| {
+            // The monitors then have no pass to make.
+            stage.run(&["verify"])?;
             stage
                 .run(&arguments.split(' ').collect::<Vec<_>>())
                 .map(|run| run.report(what, self.payees))

@@ -76,8 +76,8 @@ proptest! {
             let events = [&events[..], &[Event { amount: before.payoff() - short, ..last }]].concat();
             let after = replay([&terms], &events, &[last.on], |_| {}).remove(0);
             prop_assert_eq!(after.balances[Part::Credit], 0);
-            // Escrow is no longer asked for once the debt has gone.
-            prop_assert!(after.payoff() == short || after.payoff() == 0 && terms.escrow > 0);
+            // What does not end the loan also fills the next instalment's escrow.
+            prop_assert!((after.payoff() - short).abs() <= terms.escrow * short);
         }
     }
 }

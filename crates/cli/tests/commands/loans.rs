@@ -27,16 +27,16 @@ fn total(place: &Place, prefix: &str) -> i64 {
 on_both_stores!(
     fn a_file_and_a_days_accrual_that_are_killed_inside_a_partition_go_on(place: &Place) {
         lender(place, 2100);
-        let rows: String = (0..10_500)
-            .map(|number| format!("\nr{number},L{},2026-01-31,100.00", number % 2100))
+        let rows: String = (0..21_000)
+            .map(|number| format!("\nr{number},L{},2026-01-31,50.00", number % 2100))
             .collect();
         place.write("receipts.csv", format!("key,loan,effective_on,amount{rows}"));
         let pay = "loan pay receipts.csv --account assets:bank";
         let died =
-            command(place, pay).env("ONCEBOOK_CRASH_AT", "loans.posted 10001").output().unwrap();
-        assert_eq!((died.status.code(), place.count("receipt")), (None, 10_000));
+            command(place, pay).env("ONCEBOOK_CRASH_AT", "loans.posted 20001").output().unwrap();
+        assert_eq!((died.status.code(), place.count("receipt")), (None, 20_000));
         let report = json(place, pay);
-        assert_eq!([&report["posted"], &report["repeats"]], [500, 10_000]);
+        assert_eq!([&report["posted"], &report["repeats"]], [1000, 20_000]);
         assert_eq!(total(place, "assets:loans:principal"), 2100 * 959_863);
 
         crash_at(place, "loans.accruing 2001", &[]);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::civil::Date;
 use oncebook_core::money::Currency;
 use oncebook_core::reference::letters_and_digits;
@@ -36,7 +36,7 @@ impl Directory {
         names: impl IntoIterator<Item = &'a Text>,
         borrowers: impl IntoIterator<Item = &'a Text>,
     ) -> Result<Self> {
-        let mut read = |column: &str, names: BTreeSet<&Text>| {
+        let mut read = |column: &str, names: HashSet<&Text>| {
             let keys: BTreeSet<Text> = names
                 .into_iter()
                 .filter(|name| !name.is_empty())

@@ -16,7 +16,7 @@ use crate::ledger::rereadable;
 use crate::{Error, Result};
 
 /// So many rows are held at a time. Sorted by loan, they replay each once and touch few pages.
-const WINDOW: usize = 250_000;
+const WINDOW: usize = 500_000;
 
 #[derive(Clone, Debug)]
 pub struct LoanFile<'a> {

@@ -15,7 +15,7 @@ use crate::ledger::find_account;
 use crate::rules::Rules;
 
 /// A list is one commit.
-pub(super) const MAX_ITEMS: usize = 10_000;
+pub(super) const MAX_ITEMS: usize = 20_000;
 const MAX_LISTED: usize = 1000;
 
 /// What has become of a list of loans or of receipts.

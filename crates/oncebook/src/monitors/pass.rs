@@ -59,10 +59,15 @@ impl Pass {
             .collect();
         let mut checkpoint =
             if is_full { Checkpoint { full_on: today, ..Checkpoint::default() } } else { last };
-        let (mut violations, entries) = checkpoint.advance(engine, is_full, &kept)?;
-        let findings = tolerating_damage("sweeps", &mut violations, |_| {
-            engine.read(|sql| sweep(sql, &engine.settings, twins))
-        })?;
+        let (checked, swept) = std::thread::scope(|threads| {
+            let swept = threads.spawn(|| engine.read(|sql| sweep(sql, &engine.settings, twins)));
+            (
+                checkpoint.advance(engine, is_full, &kept),
+                swept.join().expect("a sweep does not panic"),
+            )
+        });
+        let (mut violations, entries) = checked?;
+        let findings = tolerating_damage("sweeps", &mut violations, |_| swept)?;
         checkpoint.has_found_damage |= violations.0.iter().any(|violation| {
             !is_drift(violation) && !FOLLOW_DRIFT.contains(&violation.check.as_str())
         });

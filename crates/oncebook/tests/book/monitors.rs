@@ -160,7 +160,7 @@ on_both_stores!(
         book.post(&me(), sale("1", "10")).unwrap();
         book.post(&me(), on("2027-01-04", NewEntry { reference: "A".into(), ..top_up("t", "7") }))
             .unwrap();
-        [(); 2].map(|()| import_into(&book, "bank", &table(&["04,7,A,"])).unwrap());
+        (0..2).for_each(|_| drop(import_into(&book, "bank", &table(&["04,7,A,"])).unwrap()));
         set_clock(&book, "2027-01-12T08:00:00Z");
         book.run(&Reconcile::new(name("assets:bank"), "bank")).unwrap();
         let status = || book.ask(&GetStatus { days: Some(30) }).unwrap();

@@ -179,7 +179,7 @@ on_both_stores!(
             ("UPDATE later_revision SET cells = '[\"9\"]'", &["datasets"]),
             ("DELETE FROM first_revision WHERE point = 'b'", &["datasets"]),
             ("UPDATE edition SET name = 'x'", &["chain"]),
-            ("UPDATE superseded SET observation_id = 1", &["datasets"]),
+            ("UPDATE superseded SET observation_id = 1", &["views"]),
             ("UPDATE entry SET description = 'x' WHERE position = 9", &["chain"]),
             (
                 "UPDATE entry SET effective_on = '2026-01-01' WHERE position = 9",

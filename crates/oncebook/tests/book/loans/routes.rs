@@ -294,7 +294,7 @@ on_both_stores!(
         let book = collector(place);
         let line = |day: &str, line: &str| {
             let (mark, amount) =
-                if line.starts_with('C') { ('C', &line[1..]) } else { ('D', &line[2..]) };
+                line.strip_prefix("RC").map_or(('C', &line[1..]), |amount| ('D', amount));
             let text = format!(
                 ":20:X\n:25:{IBAN}\n:28C:1\n:60F:C27{day}EUR0,\n:61:27{day}{line},NTRFLN-3\n:62F:{mark}27{day}EUR{amount},\n-\n"
             );
@@ -313,7 +313,7 @@ on_both_stores!(
         line("0404", "RC70");
         assert_eq!(
             (collect(&book, false, &[]), state(&book, "again"), cash_in(&book)),
-            ([0; 3], ReceiptState::Applied, "570.00".into())
+            ([0, 0, 1], ReceiptState::Applied, "570.00".into())
         );
         verified(&book);
     }
