@@ -15,6 +15,7 @@ mod payments;
 mod post;
 mod reconcile;
 mod served;
+mod soak;
 mod stage;
 
 use clap::{Parser, Subcommand};
@@ -49,6 +50,7 @@ enum Benchmark {
     Loans(loans::Loans),
     Operations(operations::Operations),
     Payments(payments::Payments),
+    Soak(soak::Soak),
 }
 
 fn main() -> Result {
@@ -65,6 +67,7 @@ fn main() -> Result {
         Benchmark::Payments(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Loans(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Operations(benchmark) => benchmark.run(&stage, &mut dice),
+        Benchmark::Soak(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Load(benchmark) => benchmark.run(&stage, &mut dice),
         Benchmark::Reconcile(benchmark) => benchmark.run(&stage, &mut dice),
     }

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::stage::Stage;
 
 pub struct Served {
-    process: Child,
+    pub process: Child,
     address: String,
     token: String,
 }
@@ -88,5 +88,5 @@ impl Link {
 }
 
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_io().build()?)
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }

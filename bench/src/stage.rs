@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use oncebook::{Book, Location};
@@ -84,12 +84,7 @@ impl Stage {
             if let Some(status) = child.try_wait()? {
                 break status;
             }
-            let facts =
-                std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-            let peak = facts.lines().find_map(|line| {
-                line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok()
-            });
-            peak_kib = peak.unwrap_or(peak_kib);
+            peak_kib = peak_kib_of(&child).unwrap_or(peak_kib);
             std::thread::sleep((started.elapsed() / 100).min(Duration::from_millis(5)));
         };
         let took = started.elapsed();
@@ -115,6 +110,13 @@ impl Run {
             self.peak_mib
         );
     }
+}
+
+pub fn peak_kib_of(process: &Child) -> Option<u64> {
+    let facts = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
+    facts
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok())
 }
 
 /// Runs `work` `times` times, and reports how long it took.

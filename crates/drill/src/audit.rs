@@ -68,6 +68,13 @@ pub fn judge(stage: &Stage, histories: &[History]) -> io::Result<Report> {
         .iter()
         .flat_map(|history| &history.effects)
         .for_each(|effect| audit.account_for(effect, waiting.contains(&effect.name)));
+    for (name, _) in std::mem::take(&mut audit.found)
+        .into_iter()
+        .filter(|(name, effects)| name != "L1" && !effects.is_empty())
+    {
+        audit.report.doubled += 1;
+        audit.fail(format!("{name} has an effect that no client asked for"));
+    }
     for violation in stage.run("verify")?["violations"].as_array().into_iter().flatten() {
         audit.fail(format!("verify: {}", text(&violation["detail"])));
     }

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::clients::Client;
+use crate::proxy::Cut;
 use crate::stage::{SERVERS, Stage};
 
 const CLIENTS: usize = 4;
@@ -88,7 +89,8 @@ impl Plan {
     fn make_trouble(&self, stage: &Stage, faults: &Tally, dice: &mut Rng) -> io::Result<()> {
         for kill in 0..self.kills {
             std::thread::sleep(Duration::from_millis(dice.u64(..300)));
-            stage.proxy.iter().for_each(|proxy| proxy.cut_a_commit(kill % 2 == 0));
+            let cut = [Cut::Arrives, Cut::IsLost, Cut::ArrivesLate][kill as usize % 3];
+            stage.proxy.iter().for_each(|proxy| proxy.cut_a_commit(cut));
             if kill % 4 == 0
                 && stage.pause(dice.usize(..SERVERS), Duration::from_millis(dice.u64(50..400)))?
             {

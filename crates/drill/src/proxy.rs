@@ -1,19 +1,30 @@
-//! Stands between the servers and PostgreSQL, and cuts a link just before or just after a commit.
+//! Stands between the servers and PostgreSQL, and cuts a link around a commit.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use url::Url;
 
 use crate::Tally;
 
+/// What becomes of the commit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cut {
+    Arrives,
+    IsLost,
+    /// The client has tried again by then.
+    ArrivesLate,
+}
+
+const DELAY: Duration = Duration::from_millis(700);
+
 /// It listens until the process ends.
 pub struct Proxy {
     pub url: String,
-    /// Whether the next commit that is cut reaches the database.
-    next_cut: Arc<Mutex<Option<bool>>>,
+    next_cut: Arc<Mutex<Option<Cut>>>,
 }
 
 impl Proxy {
@@ -41,8 +52,8 @@ impl Proxy {
         Ok(proxy)
     }
 
-    pub fn cut_a_commit(&self, lets_it_through: bool) {
-        self.next_cut.lock().get_or_insert(lets_it_through);
+    pub fn cut_a_commit(&self, cut: Cut) {
+        self.next_cut.lock().get_or_insert(cut);
     }
 
     pub fn stop_cutting(&self) {
@@ -53,7 +64,7 @@ impl Proxy {
 fn relay(
     mut server: &TcpStream,
     mut database: &TcpStream,
-    next_cut: &Mutex<Option<bool>>,
+    next_cut: &Mutex<Option<Cut>>,
     faults: &Tally,
 ) -> io::Result<()> {
     server.set_nodelay(true).and(database.set_nodelay(true))?;
@@ -68,16 +79,20 @@ fn relay(
                     |text: &[u8]| piece[..length].windows(text.len()).any(|window| window == text);
                 is_writing = has(b"BEGIN ISOLATION LEVEL READ COMMITTED")
                     || is_writing && !has(b"BEGIN ISOLATION");
-                if let Some(lets_it_through) =
+                if let Some(cut) =
                     (is_writing && has(b"COMMIT\0")).then(|| next_cut.lock().take()).flatten()
                 {
-                    faults.note(if lets_it_through {
-                        "cuts after COMMIT"
-                    } else {
-                        "cuts before COMMIT"
+                    faults.note(match cut {
+                        Cut::Arrives => "cuts after COMMIT",
+                        Cut::IsLost => "cuts before COMMIT",
+                        Cut::ArrivesLate => "delayed commits",
                     });
                     server.shutdown(Shutdown::Both)?;
-                    return database.write_all(&piece[..if lets_it_through { length } else { 0 }]);
+                    if cut == Cut::ArrivesLate {
+                        std::thread::sleep(DELAY);
+                    }
+                    return database
+                        .write_all(&piece[..if cut == Cut::IsLost { 0 } else { length }]);
                 }
                 database.write_all(&piece[..length])?;
             }

@@ -7,7 +7,7 @@ use crate::{Access, Connection, Error, Location, Result, Transaction, sqlite, va
 ///
 /// Scripts use the types `{key}` (an integer primary key), `{int}`, `{text}`, `{bytes}`, `{date}`
 /// and `{instant}`, and end each table with `{strict}`, or with `{clustered}` to store it in the
-/// order of its primary key.
+/// order of its primary key. A comment takes a whole line, and every other semicolon ends a statement.
 #[derive(Debug)]
 pub struct Migration {
     pub scripts: &'static [&'static str],

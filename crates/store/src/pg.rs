@@ -158,6 +158,11 @@ impl Postgres {
         Ok(rows.rows_affected().unwrap_or(0))
     }
 
+    /// Citus passes a definition on to its workers as the whole text that was sent.
+    fn run_singly<'a>(&mut self, statements: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        Ok(statements.into_iter().try_for_each(|statement| self.client.batch_execute(statement))?)
+    }
+
     /// Runs a query whose last column is the clock.
     fn stream_timed(&mut self, sql: &str, on_row: OnRow<'_>) -> Result<Timestamp> {
         let mut now = Timestamp::UNIX_EPOCH;
@@ -281,7 +286,10 @@ impl Dialect for Postgres {
             "",
             "",
         ];
-        Ok(self.client.batch_execute(&spell_types(script, names))?)
+        let script = spell_types(script, names);
+        let lines: Vec<_> =
+            script.lines().filter(|line| !line.trim_start().starts_with("--")).collect();
+        self.run_singly(lines.join("\n").split(';'))
     }
 
     fn element(&self, array: &str, at: usize) -> String {
@@ -299,16 +307,18 @@ impl Dialect for Postgres {
     }
 
     fn redefine_view(&mut self, name: &str, definition: &str) -> Result<()> {
-        Ok(self.client.batch_execute(&format!("DROP VIEW IF EXISTS {name}; {definition}"))?)
+        self.run_singly([&format!("DROP VIEW IF EXISTS {name}"), definition])
     }
 
     fn make_append_only(&mut self, table: &str) -> Result<()> {
-        self.define(&format!(
+        self.run_singly([
             "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS
-               $$ BEGIN RAISE EXCEPTION 'the table % is append-only', TG_TABLE_NAME; END $$;
-             CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table}
+               $$ BEGIN RAISE EXCEPTION 'the table % is append-only', TG_TABLE_NAME; END $$",
+            &format!(
+                "CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table}
                FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()"
-        ))
+            ),
+        ])
     }
 
     fn is_append_only(&mut self, table: &str) -> Result<bool> {

@@ -132,6 +132,30 @@ fn a_file_that_is_no_database_is_left_alone() {
 }
 
 #[test]
+fn sqlites_log_stops_growing_when_a_long_reader_ends() {
+    let place = &Place::sqlite();
+    let (mut reader, mut writer) = (migrated(place), migrated(place));
+    let (megabyte, mut ids) = (vec![7_u8; 1 << 20], 1_i64..);
+    let mut log_after = |megabytes| {
+        for id in ids.by_ref().take(megabytes) {
+            let mut sql = writer.begin(Access::Write).unwrap();
+            sql.execute(
+                "INSERT INTO note (id, bytes) VALUES (?1, ?2)",
+                &values![id, &megabyte[..]],
+            )
+            .unwrap();
+            sql.commit().unwrap();
+        }
+        std::fs::metadata(format!("{}-wal", place.db)).unwrap().len() >> 20
+    };
+    let mut snapshot = reader.begin(Access::Read).unwrap();
+    snapshot.number("SELECT count(*) FROM note", &[]).unwrap();
+    assert!(log_after(140) >= 140);
+    drop(snapshot);
+    assert_eq!([log_after(3), log_after(20)], [128; 2]);
+}
+
+#[test]
 fn sqlite_syncs_each_commit_and_keeps_the_file_private() {
     let place = Place::sqlite();
     let mut connection = migrated(&place);

@@ -53,9 +53,17 @@ impl Cluster {
     pub fn start() -> Self {
         let cluster = Self { folder: open_folder(), ports: [free_port(), free_port()] };
         cluster.run("initdb --pgdata primary --username postgres --auth trust --no-sync");
-        let settings =
-            "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nmax_connections = 200\n";
+        let settings = "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nmax_connections = 200\nssl = on\n";
         fs::write(cluster.folder.path().join("primary/postgresql.auto.conf"), settings).unwrap();
+        // Without extensions, the certificate is of version 1, like the one that Citus makes.
+        for line in [
+            "req -new -newkey rsa:2048 -nodes -subj /CN=db -keyout primary/server.key -out request",
+            "x509 -req -in request -signkey primary/server.key -out primary/server.crt",
+        ] {
+            let made =
+                unprivileged(Path::new("openssl"), &cluster.folder).args(line.split(' ')).output();
+            assert!(made.unwrap().status.success(), "openssl {line}");
+        }
         cluster.start_node(0);
         cluster.run(&format!("pg_basebackup --host 127.0.0.1 --port {} --username postgres --pgdata standby --write-recovery-conf --no-sync --checkpoint fast", cluster.ports[0]));
         cluster.start_node(1);

@@ -49,6 +49,10 @@ pub struct Position<'a> {
     received: i64,
     /// The instalments whose days of grace have ended.
     judged: i64,
+    /// The last instalment whose escrow is owed. None falls due once the debt is paid.
+    last_escrow: i64,
+    /// A day whose receipts together make the payoff.
+    pub(super) ends_on: Option<Date>,
 }
 
 impl Part {
@@ -107,6 +111,8 @@ impl<'a> Position<'a> {
             covered: [0; 2],
             received: 0,
             judged: 0,
+            last_escrow: terms.instalments,
+            ends_on: None,
         }
     }
 
@@ -150,6 +156,9 @@ impl<'a> Position<'a> {
         self.covered =
             [due * instalment - (was.arrears - unpaid_escrow), due * escrow - unpaid_escrow];
         (self.received, self.judged) = (due * whole - was.arrears, self.past_grace_on(was.on));
+        if self.debt() == 0 {
+            self.last_escrow = due;
+        }
     }
 
     fn past_grace_on(&self, day: Date) -> i64 {
@@ -193,7 +202,7 @@ impl<'a> Position<'a> {
         };
         [
             open.clamp(0, debt),
-            if debt > 0 { (instalments * terms.escrow - self.covered[1]).max(0) } else { 0 },
+            (instalments.min(self.last_escrow) * terms.escrow - self.covered[1]).max(0),
         ]
     }
 
@@ -238,14 +247,16 @@ impl<'a> Position<'a> {
         (first..=self.terms.instalments).map(open).find(|(_, amount)| *amount > 0)
     }
 
+    /// What it takes for the first instalments to count as paid in time.
+    pub(super) fn short_of(&self, instalments: i64) -> i64 {
+        let whole = self.terms.instalment + self.terms.escrow;
+        (instalments * whole - self.received).min(self.unpaid_through(instalments))
+    }
+
     /// The most of a pool that makes whole instalments, with or without the fees.
     fn whole_instalments_in(&self, pool: i64) -> i64 {
-        let whole = self.terms.instalment + self.terms.escrow;
         let sums = |number: i64| {
-            [
-                (number * whole - self.received).min(self.unpaid_through(number)),
-                self.unpaid_through(number) + self.balances[Fees],
-            ]
+            [self.short_of(number), self.unpaid_through(number) + self.balances[Fees]]
         };
         if pool >= sums(self.current())[0].min(self.all_owed()) {
             return pool;
@@ -269,10 +280,11 @@ impl<'a> Position<'a> {
         let [principal, interest, fees, ..] = self.balances.0;
         let ([open_now, escrow_now], [open, escrow]) =
             (self.unpaid(self.due()), self.unpaid(current));
+        let ends = applied >= self.all_owed() || self.ends_on.is_some() && self.ends_on == self.day;
         // What has fallen due comes before what will. A loan that is paid off needs no more escrow.
         let stages = [
             (open_now + escrow_now > 0).then_some((interest.min(open_now), open_now, escrow_now)),
-            Some((interest, open, if applied >= self.all_owed() { escrow_now } else { escrow })),
+            Some((interest, open, if ends { escrow_now } else { escrow })),
         ];
         for (interest_due, open, escrow) in stages.into_iter().flatten() {
             for due in terms.waterfall.order {
@@ -293,6 +305,9 @@ impl<'a> Position<'a> {
         self.covered[1] -= change[Escrow];
         self.received = (self.received + applied).min(current * (terms.instalment + terms.escrow));
         self.balances += change;
+        if self.debt() == 0 {
+            self.last_escrow = self.last_escrow.min(self.due());
+        }
         change
     }
 }

@@ -66,9 +66,9 @@ pub fn replay<'a>(
     mut tell: impl FnMut(Step),
 ) -> Vec<Position<'a>> {
     let mut positions: Vec<Position<'a>> = loans.into_iter().map(Position::new).collect();
-    let (mut events, mut stops) = (events.iter().peekable(), stops.iter().peekable());
+    let (mut events, mut stops, mut foreseen) = (events, stops.iter().peekable(), None);
     while let Some(&&stop) = stops.peek() {
-        let event = events.next_if(|event| event.on <= stop);
+        let event = events.first().filter(|event| event.on <= stop);
         let on = event.map_or(stop, |event| event.on);
         for (loan, position) in positions.iter_mut().enumerate() {
             position.advance(on, |on, cause, change| tell(Step { on, cause, loan, change }));
@@ -82,6 +82,12 @@ pub fn replay<'a>(
                 });
             }
         }
+        if event.is_some_and(|event| event.kind == EventKind::Receipt)
+            && foreseen.replace(on) != Some(on)
+        {
+            foresee_payoffs(&mut positions, on, events);
+        }
+        events = &events[usize::from(event.is_some())..];
         let mut tell = |cause, loan, change| tell(Step { on, cause, loan, change });
         match event {
             None => _ = stops.next(),
@@ -107,11 +113,31 @@ pub fn replay<'a>(
     positions
 }
 
+/// So that a payoff in several parts pays no escrow ahead.
+fn foresee_payoffs(positions: &mut [Position<'_>], day: Date, events: &[Event]) {
+    if events.get(1).is_none_or(|next| next.on != day) {
+        return;
+    }
+    let (mut open, mut shared) =
+        (positions.iter().map(Position::payoff).collect::<Vec<_>>(), 0_i64);
+    for event in events.iter().take_while(|event| event.on == day) {
+        match event.loan {
+            Some(loan) => open[loan] = (open[loan] - event.amount).max(0),
+            None => shared = shared.saturating_add(event.amount),
+        }
+    }
+    let all_end = open.iter().fold(shared, |left, open| left.saturating_sub(*open)) >= 0;
+    for (position, open) in positions.iter_mut().zip(open) {
+        position.ends_on = (all_end || open == 0).then_some(day);
+    }
+}
+
 fn taking(positions: &[Position<'_>], day: Date) -> impl Iterator<Item = usize> {
     (0..positions.len()).filter(move |loan| positions[*loan].terms.takes_receipts_of(day))
 }
 
-/// What has fallen due comes first, and then each loan's next instalment. Then it prepays, and the newest loan holds the rest.
+/// What has fallen due comes first, and then each loan's next instalment, so that one loan's fees
+/// make no other late. Then come the fees, then it prepays, and the newest loan holds the rest.
 fn shares(positions: &[Position<'_>], day: Date, amount: i64) -> Vec<i64> {
     let loans: Vec<usize> = taking(positions, day).collect();
     let by_rate = positions[loans[0]].terms.waterfall.across == Across::HighestRateFirst;
@@ -119,19 +145,20 @@ fn shares(positions: &[Position<'_>], day: Date, amount: i64) -> Vec<i64> {
     let mut claims = Vec::new();
     for &loan in &loans {
         let position = &positions[loan];
-        let (rate, beside) = (
-            by_rate.then_some(Reverse(position.terms.rate)),
-            position.balances[Fees] + position.balances[Held],
-        );
+        let rate = by_rate.then_some(Reverse(position.terms.rate));
         for number in (1..=position.current())
             .filter(|number| position.unpaid_through(*number) > 0 || *number == position.current())
         {
-            claims.push((
-                (u8::from(number > position.due()), rate, position.terms.due_on(number), loan),
-                (position.unpaid_through(number) + beside).min(position.payoff()),
-            ));
+            let levels = [
+                (u8::from(number > position.due()), position.short_of(number)),
+                (2, position.unpaid_through(number) + position.balances[Fees]),
+            ];
+            claims.extend(levels.map(|(rank, level)| {
+                let level = (level + position.balances[Held]).min(position.payoff());
+                ((rank, rate, position.terms.due_on(number), loan), level)
+            }));
         }
-        claims.push(((2, rate, Date::MAX, loan), position.payoff()));
+        claims.push(((3, rate, Date::MAX, loan), position.payoff()));
     }
     claims.sort_unstable();
     let (mut shares, mut left) = (vec![0; positions.len()], amount);

@@ -76,7 +76,9 @@ pub(crate) fn restore(
         }
         Engine::begin_epoch(sql, schema, settings, |commit| {
             commit.audit(Authority::of(actor), "book.restored", &json!({"backed_up_at": backup.taken_at, "head": backup.head}))?;
-            Pause::set(commit, Some(Pause { backed_up_at: backup.taken_at, restored_at: commit.now }))?;
+            let earlier = Pause::of(&mut commit.sql)?.filter(|earlier| !earlier.has_ended);
+            let (backed_up_at, kept_to) = earlier.map_or((backup.taken_at, backup.head.position), |earlier| (earlier.backed_up_at, earlier.kept_to));
+            Pause { backed_up_at, restored_at: commit.now, kept_to, position: commit.position(), has_ended: false }.save(commit)?;
             let [unknown_runs, canceled_runs] = doubt_unfinished(commit, Authority::of(actor))?;
             restored = Some(Restored { backed_up_at: backup.taken_at, head: backup.head, entries, unknown_runs, canceled_runs, violations: violations.0 });
             Ok(())

@@ -11,7 +11,7 @@ use crate::book::{Authority, Command, Commit, Permission, Role};
 use crate::monitors::{missing_statements, undecided_debits};
 use crate::rules::Rules;
 
-/// End the pause after a restore. It needs each bank's statements through the day of the restore,
+/// End the pause after a restore. It needs a new statement of each bank, through the day of the restore,
 /// with every debit since the backup posted, matched or explained.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -40,15 +40,15 @@ impl Command for Resume {
     }
 
     fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<Resumed> {
-        let Some(pause) = Pause::of(&mut commit.sql)? else {
+        let Some(pause) = Pause::of(&mut commit.sql)?.filter(|pause| !pause.has_ended) else {
             return Ok(Resumed { was_paused: false });
         };
         let (rules, day) = (Rules::of(commit)?, commit.settings.date_at(pause.restored_at));
-        let behind = missing_statements(&mut commit.sql, &rules.config, day)?;
+        let behind = missing_statements(&mut commit.sql, &rules.config, day, pause.position)?;
         if !behind.is_empty() && !self.without_statements {
             return Err(Code::WrongState
                 .because(format!(
-                    "import the statements of {} through {day} first",
+                    "import the statements of {} through {day}, as the bank gives them now",
                     behind.join(", ")
                 ))
                 .into());
@@ -57,11 +57,14 @@ impl Command for Resume {
             undecided_debits(&mut commit.sql, commit.settings, &rules.config)?.first()
         {
             return Err(Code::WrongState
-                .because(format!("{}; post and match it, or explain its break", debit.detail))
+                .because(format!(
+                    "{}; post and match it, or run `verify` and explain its break",
+                    debit.detail
+                ))
                 .into());
         }
         by.check_approved(!behind.is_empty(), "resuming without the banks' statements")?;
         commit.audit(by, "book.resumed", self)?;
-        Pause::set(commit, None).map(|()| Resumed { was_paused: true })
+        Pause { has_ended: true, ..pause }.save(commit).map(|()| Resumed { was_paused: true })
     }
 }

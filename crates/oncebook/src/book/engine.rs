@@ -13,6 +13,7 @@ use super::gauges::Stopwatch;
 use super::news::News;
 use super::{Actor, BookOptions, Commit, SETTING, Settings, clock, head_position};
 use crate::Result;
+use crate::outside::crash_point;
 
 const MAX_IDLE_READERS: usize = 16;
 
@@ -67,6 +68,7 @@ impl Engine {
             let mut commit = Commit::begin(sql, &fresh, schema, Memory::default())?;
             fresh.write(&mut commit, actor)?;
             furnish(&mut commit)?;
+            crash_point(format_args!("book.migrated"));
             commit.finish().map(drop)
         })?;
         let engine = Self::over(connection, location, schema)?;

@@ -13,7 +13,7 @@ use super::listing::select;
 use super::{Break, Step, advance, find_open, load};
 use crate::Result;
 use crate::book::jobs::Job;
-use crate::book::{Authority, Command, Commit, Permission, Role};
+use crate::book::{Authority, Command, Commit, Permission, Role, Violations};
 
 const MAX_AT_ONCE: usize = 1000;
 
@@ -164,3 +164,15 @@ pub(crate) static ESCALATE_BREAKS: Job = Job {
         Ok(change(commit, Authority::of(actor), &ids, |open| Some(escalate(open)))?.len() as u64)
     },
 };
+
+/// A break without a timer would never be escalated, or counted.
+pub(crate) fn check_timers(sql: &mut Transaction<'_>, violations: &mut Violations) -> Result<()> {
+    let untimed = "SELECT b.id FROM break_case b JOIN break_step s ON s.id = (SELECT max(id) FROM break_step WHERE break_id = b.id)
+        WHERE (s.closed_because IS NULL) <> EXISTS (SELECT 1 FROM break_timer WHERE break_id = b.id)";
+    Ok(sql.for_each(untimed, &[], |row| {
+        row.get::<i64>(0).map(|id| {
+            violations
+                .add("breaks", format_args!("the timer of the break {id} is not as its state says"))
+        })
+    })?)
+}

@@ -19,7 +19,7 @@ use serde_json::{Value as Json, json};
 
 pub(crate) use self::alarms::Alarm;
 pub use self::care::{AssignBreaks, CarryBreaks, NoteBreaks};
-pub(crate) use self::care::{ESCALATE_BREAKS, check_ids, check_none_blocks};
+pub(crate) use self::care::{ESCALATE_BREAKS, check_ids, check_none_blocks, check_timers};
 pub use self::listing::{Break, BreakDetail, BreakEvent, BreakState, GetBreak, ListBreaks};
 pub(crate) use self::listing::{all_of, find_open, load, open_in};
 use crate::Result;

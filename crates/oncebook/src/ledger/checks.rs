@@ -73,7 +73,13 @@ pub(crate) fn check_ledger(
     }
 
     let mut accounts: HashMap<i64, Replayed> = HashMap::default();
-    sql.for_each(SELECT_STATE, &[], |row| {
+    // A stored balance that is missing is one that differs.
+    let stored = ["amount", "held_debits", "held_credits", "version"]
+        .iter()
+        .fold(SELECT_STATE.to_owned(), |query, column| {
+            query.replace(&format!("b.{column}"), &format!("coalesce(b.{column}, -1)"))
+        });
+    sql.for_each(&stored, &[], |row| {
         let stored = read_state(row)?;
         accounts.insert(stored.id, Replayed { stored, sum: 0, postings: 0, limits: Vec::new() });
         Ok(())

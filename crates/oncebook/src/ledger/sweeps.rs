@@ -48,15 +48,10 @@ pub(crate) struct TwinSweep {
 }
 
 impl TwinSweep {
-    /// The positions of each new entry that repeats one after `after`, and of that one.
-    pub fn sweep(
-        &mut self,
-        sql: &mut Transaction<'_>,
-        after: i64,
-        within_days: i64,
-    ) -> Result<Vec<[i64; 2]>> {
+    /// The positions of each new entry that repeats another, and of the latest such.
+    pub fn sweep(&mut self, sql: &mut Transaction<'_>, within_days: i64) -> Result<Vec<[i64; 2]>> {
         let head = head_position(sql)?;
-        let after = after.max(head - MAX_REMEMBERED);
+        let after = head - MAX_REMEMBERED;
         self.recent.retain(|_, (position, _)| *position > after);
         // What the book made from something else is guarded by that.
         let postings = format!(

@@ -27,6 +27,12 @@ pub(crate) fn check_loans(sql: &mut Transaction<'_>, violations: &mut Violations
             );
             return Ok(());
         };
+        if history.on(day).any(|(_, position)| position.accrues()) && !debtor.accrues {
+            violations.add(
+                "loans",
+                format_args!("the loan {} is not marked as accruing", debtor.loans[0].name),
+            );
+        }
         for (loan, position) in history.on(day) {
             for part in Part::ALL.into_iter().filter(|part| position.balances[*part] != 0) {
                 expected.insert(account_of(part, &loan.name)?, position.balances[part].into());

@@ -17,7 +17,7 @@ use super::lines::{
 };
 use super::receipts::{Counting, StoredReceipt};
 use super::recording::{conclude, take_in};
-use super::returns::{has_waiting, take_back};
+use super::returns::{take_back, waiting_since};
 use super::rows::{LoanReport, MAX_ITEMS, all_but_the_refused, outside_account};
 use super::twins;
 use crate::book::{
@@ -104,15 +104,17 @@ impl CollectReceipts {
     }
 }
 
-/// Returns how many lines it has dealt with. New rules, new loans or a waiting return make it look at all lines again.
+/// Returns how many lines it has dealt with. New rules or loans make it look at all lines again, and
+/// any news of receipts at the returns that wait.
 pub(crate) fn collect_configured(engine: &Engine) -> Result<u64> {
     let (rules, actor) = (Rules::in_force(engine)?, &Actor::oncebook());
     let collect = |(source, terms): (&String, &Collection)| {
         let due = engine.read(|sql| {
             let (cursor, last_loan) = ("SELECT seen FROM collection_cursor WHERE source = ?1 AND rules_version = ?2 AND last_loan = ?3", last_loan_id(sql)?);
             let seen = sql.number(cursor, &values![source.as_str(), rules.version, last_loan])?.unwrap_or(0);
-            let is_due = !files_after(sql, source, seen)?.is_empty();
-            let seen = if is_due && has_waiting(sql)? { 0 } else { seen };
+            let waiting = waiting_since(sql)?;
+            let is_due = !files_after(sql, source, seen)?.is_empty() || waiting.is_some() && last_news(sql)? > seen;
+            let seen = waiting.map_or(seen, |since| seen.min(since - 1));
             is_due.then(|| Ok((Collector::read(sql, source, terms.clone(), seen)?, head_position(sql)?, last_loan))).transpose()
         })?;
         let Some((collector, head, last_loan)) = due else { return Ok(0) };
@@ -133,6 +135,13 @@ pub(crate) fn collect_configured(engine: &Engine) -> Result<u64> {
         .map(collect)
         .collect();
     done.into_iter().sum()
+}
+
+/// The position at which a receipt has last come or changed.
+fn last_news(sql: &mut Transaction<'_>) -> Result<i64> {
+    let mut last =
+        |table| sql.number(&format!("SELECT position FROM {table} ORDER BY id DESC LIMIT 1"), &[]);
+    Ok(last("receipt")?.max(last("receipt_step")?).unwrap_or(0))
 }
 
 fn key_of(line: &StoredLine) -> Text {

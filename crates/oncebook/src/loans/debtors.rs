@@ -38,6 +38,7 @@ pub(super) struct Debtor {
     /// Those that count, returned ones included.
     pub receipts: Vec<StoredReceipt>,
     pub posted_through: Option<Date>,
+    pub accrues: bool,
 }
 
 /// Loans and their events, in the order in which they are replayed.
@@ -90,11 +91,12 @@ impl Debtor {
             debtors.entry(loan.debtor_id).or_default().loans.push(loan)
         })?;
         sql.for_each_of(
-            "SELECT debtor_id, posted_through FROM debtor_mark WHERE debtor_id = ANY(?1)",
+            "SELECT debtor_id, posted_through, accrues FROM debtor_mark WHERE debtor_id = ANY(?1)",
             &[],
             &ids,
             |row| {
-                debtors.entry(row.get(0)?).or_default().posted_through = row.get(1)?;
+                let debtor = debtors.entry(row.get(0)?).or_default();
+                (debtor.posted_through, debtor.accrues) = (row.get(1)?, row.get(2)?);
                 Ok(())
             },
         )?;

@@ -1,6 +1,4 @@
-//! What is later said of a receipt: it has come back, it is somebody else's, or it is another's twin.
-
-use std::collections::BTreeSet;
+//! What is later said of a receipt: it has come back, or it is somebody else's.
 
 use jiff::civil::Date;
 use oncebook_core::account::AccountName;
@@ -18,14 +16,12 @@ use serde_json::{Value as Json, json};
 
 use super::batch::{Batch, check_not_far_ahead};
 use super::directory::Directory;
-use super::receipts::{Counting, LoanReceipt, ReceiptState, Return, StoredReceipt};
-use super::recording::{conclude, early_return_alarm};
-use super::rows::{LoanReport, check_person, outside_account};
+use super::receipts::{LoanReceipt, ReceiptState, Return, StoredReceipt};
+use super::recording::early_return_alarm;
+use super::rows::{check_person, outside_account};
 use super::tables::EARLY_RETURN;
-use super::twins;
 use crate::Result;
 use crate::book::{Authority, Command, Commit, Permission, Role};
-use crate::imports::ended_among;
 use crate::rules::Rules;
 
 /// Take a receipt back, so that its loans are as if it had never come. A repeat does nothing, and a
@@ -59,22 +55,7 @@ pub struct AssignReceipt {
     pub reason: String,
 }
 
-/// Say whether a doubted receipt is money that the book has already, or new money to be posted.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct DecideReceipt {
-    pub key: Text,
-    /// The key under which the book has it, or has more; or the keys whose sum it is.
-    #[serde(default)]
-    pub same_as: Vec<Text>,
-    /// It also undoes a match.
-    #[serde(default)]
-    pub new: bool,
-}
-
-const MAX_PARTS: usize = 100;
-
-fn wrong_state(receipt: &StoredReceipt, what: &str) -> crate::Error {
+pub(super) fn wrong_state(receipt: &StoredReceipt, what: &str) -> crate::Error {
     Code::WrongState
         .because(format!(
             "the receipt {} is {}, {what}",
@@ -91,7 +72,10 @@ fn its_money(commit: &mut Commit<'_>, receipt: StoredReceipt) -> Result<StoredRe
         true => Ok(counted),
         false => Err(wrong_state(
             &receipt,
-            &format!("but only in part with {}; name that one", quoted(&counted.key)),
+            &format!(
+                "but only in part with {}; name that one, and after a return decide that the other parts are new",
+                quoted(&counted.key)
+            ),
         )),
     }
 }
@@ -145,72 +129,6 @@ impl Command for ReturnReceipt {
 }
 
 impl Batch {
-    fn count_as_new(&mut self, commit: &mut Commit<'_>, receipt: StoredReceipt) -> Result<()> {
-        if !ended_among(&mut commit.sql, receipt.line_id.into_iter())?.is_empty() {
-            return Err(wrong_state(
-                &receipt,
-                "and its line has been withdrawn or changed; explain its break",
-            ));
-        }
-        let twin =
-            Some(receipt.clone().counted(&mut commit.sql)?).filter(|twin| twin.id != receipt.id);
-        let note = if receipt.standing.payer.is_none() {
-            receipt.misfit("none has been found")
-        } else {
-            Text::default()
-        };
-        let (id, change) = (receipt.id, self.change(receipt));
-        (change.receipt.standing.counting, change.receipt.standing.twin_id) =
-            (Counting::Counted, None);
-        (change.word, change.note) = (Some("confirmed"), note);
-        let Some(twin) = twin else { return twins::pair(&mut commit.sql, self, Vec::new()) };
-        let twin = &mut self.change(twin).receipt;
-        if twin.standing.twin_id.take_if(|own| *own == id).is_some()
-            && twin.first_payer.is_some()
-            && twin.standing.debtor_id() == twin.first_payer.map(|payer| payer.debtor_id)
-        {
-            (twin.standing.payer, twin.standing.effective_on) =
-                (twin.first_payer, twin.received_on);
-        }
-        Ok(())
-    }
-
-    fn count_as_known(
-        &mut self,
-        receipt: StoredReceipt,
-        mut others: Vec<StoredReceipt>,
-    ) -> Result<()> {
-        if let Some(other) = others
-            .iter()
-            .find(|other| !other.standing.is_counted() || other.account_id != receipt.account_id)
-        {
-            return Err(wrong_state(other, "and is no money that this account has"));
-        }
-        let (id, amount, sum) = (
-            receipt.id,
-            receipt.amount_minor,
-            others.iter().map(|other| other.amount_minor).sum::<i64>(),
-        );
-        if sum < amount || sum > amount && others.len() > 1 {
-            return Err(Code::WrongState
-                .because("their amounts do not add up to this one's")
-                .into());
-        }
-        let change = self.change(receipt);
-        if others.len() == 1 && sum == amount {
-            twins::join(self, id, others.remove(0));
-            return Ok(());
-        }
-        (change.receipt.standing.counting, change.receipt.standing.twin_id, change.word) =
-            (Counting::Twin, Some(others[0].id), Some("matched"));
-        // One that has more stays open for its other parts.
-        others
-            .into_iter()
-            .filter(|_| sum == amount)
-            .for_each(|part| self.change(part).receipt.standing.twin_id = Some(id));
-        Ok(())
-    }
-
     pub fn take_back(&mut self, receipt: StoredReceipt, returned: Return, reason: &str) {
         let change = self.change(receipt);
         (change.receipt.standing.returned, change.word, change.note) =
@@ -306,43 +224,5 @@ impl Command for AssignReceipt {
 
     fn effect(receipt: &LoanReceipt) -> Json {
         json!(receipt)
-    }
-}
-
-impl Command for DecideReceipt {
-    const OPERATION: &'static str = "receipt.decide";
-    const NEEDS: Permission = Role::Operator.on_the_whole_book();
-    type Reply = LoanReceipt;
-
-    fn check_form(&self) -> Result<(), Refusal> {
-        if self.new != self.same_as.is_empty() || self.same_as.len() > MAX_PARTS {
-            return Err(Code::Invalid
-                .because("say either that it is new, or which receipt it is the same as"));
-        }
-        self.same_as.iter().chain([&self.key]).try_for_each(|key| check_line("the key", key))
-    }
-
-    fn apply(&self, commit: &mut Commit<'_>, by: Authority<'_>) -> Result<LoanReceipt> {
-        check_person(commit, by)?;
-        let receipt = StoredReceipt::find(&mut commit.sql, &self.key)?;
-        let mut others = Vec::new();
-        for key in self.same_as.iter().collect::<BTreeSet<_>>() {
-            others.push(StoredReceipt::find(&mut commit.sql, key)?.counted(&mut commit.sql)?);
-        }
-        let mut batch = Batch::default();
-        match (receipt.standing.counting, self.new) {
-            (Counting::Counted, true) => {}
-            (_, true) => batch.count_as_new(commit, receipt)?,
-            (Counting::Doubted, false) => batch.count_as_known(receipt, others)?,
-            (Counting::Twin, false)
-                if others.iter().any(|other| receipt.standing.twin_id == Some(other.id)) => {}
-            (_, false) => return Err(wrong_state(&receipt, "and not in doubt")),
-        }
-        conclude(commit, by, batch, LoanReport::default())?;
-        LoanReceipt::under(&mut commit.sql, commit.settings, &self.key)
-    }
-
-    fn effect(receipt: &LoanReceipt) -> Json {
-        json!([receipt.state, receipt.amount, receipt.loan])
     }
 }

@@ -11,6 +11,7 @@ mod collection;
 mod debtors;
 mod decisions;
 mod directory;
+mod doubts;
 mod drafts;
 mod files;
 mod lines;
@@ -29,7 +30,8 @@ pub use self::accrual::{Accrual, AccrueLoans};
 pub(crate) use self::checks::check_loans;
 pub use self::collection::CollectReceipts;
 pub(crate) use self::collection::collect_configured;
-pub use self::decisions::{AssignReceipt, DecideReceipt, ReturnReceipt};
+pub use self::decisions::{AssignReceipt, ReturnReceipt};
+pub use self::doubts::DecideReceipt;
 pub use self::files::LoanFile;
 pub(crate) use self::files::{open_file, record_file};
 pub use self::listing::{

@@ -207,6 +207,28 @@ impl StoredReceipt {
         Ok(sql.one(&format!("{SELECT} WHERE r.id = ?1"), &values![id], Self::read)?.unwrap_or(self))
     }
 
+    /// Those that have one of these as their twin.
+    pub fn joined_to(
+        sql: &mut Transaction<'_>,
+        ids: impl IntoIterator<Item = i64>,
+    ) -> Result<Vec<Self>> {
+        let (ids, mut joined) = (ids.into_iter().map(Value::Int).collect::<Vec<_>>(), Vec::new());
+        let wanted = "r.id IN (SELECT receipt_id FROM receipt_step t WHERE twin_id = ANY(?1)
+            AND id = (SELECT max(id) FROM receipt_step WHERE receipt_id = t.receipt_id))";
+        Self::each_of(sql, wanted, &ids, |receipt| joined.push(receipt))?;
+        Ok(joined)
+    }
+
+    /// Whom it paid, and as of when, until it got its twin.
+    pub fn place_before_match(&self, sql: &mut Transaction<'_>) -> Result<(Option<Payer>, Date)> {
+        let before = "SELECT debtor_id, loan_id, effective_on FROM receipt_step WHERE receipt_id = ?1
+            AND id < (SELECT min(id) FROM receipt_step WHERE receipt_id = ?1 AND twin_id = ?2) ORDER BY id DESC LIMIT 1";
+        let before = sql.one(before, &values![self.id, self.standing.twin_id], |row| {
+            Ok((payer_at(row, 0)?, row.get(2)?))
+        })?;
+        Ok(before.unwrap_or((self.first_payer, self.received_on)))
+    }
+
     fn read(row: Row<'_>) -> oncebook_store::Result<Self> {
         let (received_on, first_payer) = (row.get(6)?, payer_at(row, 12)?);
         let standing = match row.text(15)? {

@@ -172,13 +172,7 @@ pub(super) fn conclude(
         report.suspense += u64::from(state == ReceiptState::Suspense);
         report.matched += u64::from(state == ReceiptState::Matched);
         report.doubted += u64::from(state == ReceiptState::Doubted);
-        let twin = receipt.standing.twin_id.filter(|id| {
-            batch
-                .receipts
-                .get(id)
-                .is_some_and(|twin| twin.receipt.amount_minor == receipt.amount_minor)
-        });
-        batch.claims.extend(receipt.line_id.zip(if is_counted { Some(receipt.id) } else { twin }));
+        batch.claims.extend(receipt.line_id.zip(batch.owner_of(receipt)));
     }
     report.adjustments += batch.write(commit, Some(by))?;
     Ok(report)
@@ -192,15 +186,10 @@ fn apply_early_returns(commit: &mut Commit<'_>, actor: &Actor, batch: &mut Batch
     if commit.sql.number("SELECT max(position) FROM early_return", &[])?.is_none() {
         return Ok(0);
     }
-    let owner = |receipt: &StoredReceipt| match receipt.standing.counting {
-        Counting::Counted => Some(receipt.id),
-        Counting::Twin => receipt.standing.twin_id,
-        Counting::Doubted => None,
-    };
     let owners: HashMap<&str, i64> = batch
         .receipts
         .values()
-        .filter_map(|change| Some((change.receipt.key.as_str(), owner(&change.receipt)?)))
+        .filter_map(|change| Some((change.receipt.key.as_str(), batch.owner_of(&change.receipt)?)))
         .collect();
     let (mut returns, keys) = (
         Vec::<(Text, i64, Date, Option<Amount>)>::new(),
@@ -236,6 +225,22 @@ fn apply_early_returns(commit: &mut Commit<'_>, actor: &Actor, batch: &mut Batch
             (Some(Return { on, fee_minor, line: None }), Some("returned"), count + 1);
     }
     Ok(count)
+}
+
+impl Batch {
+    /// The receipt under which just this money counts: no more and no less.
+    fn owner_of(&self, receipt: &StoredReceipt) -> Option<i64> {
+        let is_equal = |id: &i64| {
+            self.receipts
+                .get(id)
+                .is_some_and(|twin| twin.receipt.amount_minor == receipt.amount_minor)
+        };
+        match receipt.standing.counting {
+            Counting::Counted => Some(receipt.id),
+            Counting::Twin => receipt.standing.twin_id.filter(is_equal),
+            Counting::Doubted => None,
+        }
+    }
 }
 
 impl StoredReceipt {

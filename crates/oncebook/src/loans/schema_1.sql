@@ -59,6 +59,7 @@ CREATE TABLE receipt_step (
 ) {strict};
 CREATE INDEX receipt_step_by_receipt ON receipt_step (receipt_id, id);
 CREATE INDEX receipt_step_by_debtor ON receipt_step (debtor_id);
+CREATE INDEX receipt_step_by_twin ON receipt_step (twin_id) WHERE twin_id IS NOT NULL;
 CREATE INDEX receipt_step_by_line ON receipt_step (return_line) WHERE return_line IS NOT NULL;
 
 -- A return that came before its receipt. Its fee is a decimal, since no currency was known.

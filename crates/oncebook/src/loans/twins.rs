@@ -30,8 +30,8 @@ struct Candidates {
     by_amount: HashMap<i64, Vec<i64>>,
     by_debtor: HashMap<i64, Vec<i64>>,
     by_name: HashMap<Text, Vec<i64>>,
-    /// Those whose line has been withdrawn, and may have come again.
-    orphans: HashSet<i64>,
+    /// Only a person matches these: a part is matched already, or the line has been withdrawn.
+    reserved: HashSet<i64>,
 }
 
 /// How sure a match is. The surest are made first, so that they cannot be taken by others.
@@ -41,6 +41,8 @@ enum Likeness {
     SameDay,
     Near,
 }
+
+const SUREST_FIRST: [Likeness; 3] = [Likeness::Named, Likeness::SameDay, Likeness::Near];
 
 /// What the other route may call it.
 fn names_of(receipt: &StoredReceipt) -> impl Iterator<Item = &Text> {
@@ -66,24 +68,37 @@ pub(super) fn pair(
     let mut arrivals: Vec<i64> =
         batch.receipts.keys().copied().filter(|_| !candidates.all.is_empty()).collect();
     arrivals.sort_by_key(|id| batch.receipts[id].receipt.received_on);
-    for likeness in [Likeness::Named, Likeness::SameDay, Likeness::Near] {
+    for likeness in SUREST_FIRST {
         arrivals.retain(|id| {
             let twin = candidates
-                .twin_of(&batch.receipts[id].receipt, likeness)
+                .twin_of(&batch.receipts[id].receipt, likeness, Counting::Counted)
                 .and_then(|twin| candidates.all.remove(&twin));
             twin.map(|twin| join(batch, *id, twin)).is_none()
         });
     }
     for id in arrivals {
         let change = batch.receipts.get_mut(&id).expect("it has arrived");
-        // One that was doubted before is here because a person has said that it is none of these.
         let doubts = candidates.doubts_about(&change.receipt);
-        if !doubts.is_empty() && change.before.is_none() {
+        if !doubts.is_empty() {
             let note =
                 format!("is not posted, since it may be the same money as {}", doubts.join(" or "));
             (change.receipt.standing.counting, change.word, change.note) =
                 (Counting::Doubted, Some("doubted"), note.into());
         }
+    }
+    Ok(())
+}
+
+/// A receipt that a person has found to be new may have its twin among those that wait in doubt.
+pub(super) fn pair_doubted(sql: &mut Transaction<'_>, batch: &mut Batch, id: i64) -> Result<()> {
+    let (mut candidates, new) =
+        (Candidates::read(sql, batch, Vec::new())?, batch.receipts[&id].receipt.clone());
+    let twin = SUREST_FIRST
+        .into_iter()
+        .find_map(|likeness| candidates.twin_of(&new, likeness, Counting::Doubted));
+    if let Some((twin_id, twin)) = twin.and_then(|id| candidates.all.remove_entry(&id)) {
+        batch.change(twin);
+        join(batch, twin_id, new);
     }
     Ok(())
 }
@@ -158,7 +173,9 @@ impl Candidates {
                 )?;
             }
         }
-        found.orphans = orphans.iter().map(|orphan| orphan.id).collect();
+        let parts = StoredReceipt::joined_to(sql, found.all.keys().copied())?;
+        let wholes = parts.iter().filter_map(|part| part.standing.twin_id);
+        found.reserved = wholes.chain(orphans.iter().map(|orphan| orphan.id)).collect();
         found.all.extend(orphans.into_iter().map(|orphan| (orphan.id, orphan)));
         let mut by_date: Vec<&StoredReceipt> = found.all.values().collect();
         by_date.sort_by_key(|other| other.received_on);
@@ -193,7 +210,12 @@ impl Candidates {
         names_of(arrival).flat_map(|name| self.among(self.by_name.get(name)))
     }
 
-    fn twin_of(&self, arrival: &StoredReceipt, likeness: Likeness) -> Option<i64> {
+    fn twin_of(
+        &self,
+        arrival: &StoredReceipt,
+        likeness: Likeness,
+        counting: Counting,
+    ) -> Option<i64> {
         let debtor = arrival.standing.debtor_id();
         let is_free = |other: &&StoredReceipt| {
             // After a return, a payer usually pays the same again.
@@ -201,8 +223,8 @@ impl Candidates {
                 days_apart(other, arrival) > 0
                     && !(is_keyed_by(other, arrival) && arrival.received_on <= returned.on)
             };
-            other.standing.is_counted()
-                && !self.orphans.contains(&other.id)
+            other.standing.counting == counting
+                && !self.reserved.contains(&other.id)
                 && !other.standing.returned.is_some_and(may_be_anew)
         };
         let agrees = |other: &&StoredReceipt| {

@@ -9,11 +9,13 @@ use crate::book::{
     ChainMark, Commit, Engine, Head, Schema, Settings, Violations, check_chain,
     check_passes_through, to_json,
 };
+use crate::breaks::check_timers;
 use crate::datasets::check_datasets;
 use crate::error::no_room;
 use crate::ledger::{JournalMark, check_holds, check_index, check_ledger, check_periods};
 use crate::loans::check_loans;
 use crate::payments::check_payments;
+use crate::reconcile::check_open_items;
 use crate::{Error, Result};
 
 /// What a pass has proved, so that the next need only read what has come since.
@@ -30,13 +32,15 @@ pub(super) struct Checkpoint {
 type Check = fn(&mut Transaction<'_>, &Settings, &mut Violations) -> Result<()>;
 
 /// They read all that they check, so only a full pass runs them.
-const THOROUGH: [(&str, Check); 7] = [
+const THOROUGH: [(&str, Check); 9] = [
     ("index", |sql, _, violations| check_index(sql, violations)),
     ("lifecycles", |sql, _, violations| check_lifecycles(sql, violations)),
     ("holds", check_holds),
     ("datasets", |sql, _, violations| check_datasets(sql, violations)),
     ("payments", |sql, _, violations| check_payments(sql, violations)),
     ("loans", |sql, _, violations| check_loans(sql, violations)),
+    ("breaks", |sql, _, violations| check_timers(sql, violations)),
+    ("reconciliations", |sql, _, violations| check_open_items(sql, violations)),
     ("periods", |sql, _, violations| check_periods(sql, violations)),
 ];
 

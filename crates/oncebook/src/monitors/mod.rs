@@ -8,7 +8,9 @@ mod status;
 mod sweeps;
 mod watch;
 
+use jiff::civil::Date;
 use oncebook_core::text::Text;
+use oncebook_core::wire::Strict;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -59,9 +61,12 @@ pub struct Verification {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MonitorFinding {
     pub monitor: Text,
-    /// The same for as long as it is the same finding.
+    /// What it is about. What follows a `#` changes with its figure, so an explanation covers only that figure.
     pub subject: Text,
     pub detail: String,
+    /// It has stood at least since this day.
+    #[serde(with = "Strict::<Option<Date>>")]
+    pub since: Option<Date>,
 }
 
 impl Query for Verify {

@@ -1,8 +1,9 @@
 //! One pass of all monitors: it reads outside the book's lock, and then records what it has found.
 
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use oncebook_core::reconciliation::Service;
-use oncebook_core::spelling::{Spelling, hex};
+use oncebook_core::text::Text;
 use oncebook_store::values;
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use super::{MonitorFinding, Verification};
 use crate::Result;
 use crate::book::lifecycle::rebuild_lifecycles;
 use crate::book::{Actor, Commit, Engine, Head, Violation, clock};
-use crate::breaks::{self, NewBreak, Raiser};
+use crate::breaks::{self, Break, NewBreak, Raiser};
 use crate::datasets::rebuild_views;
 use crate::ledger::{TwinSweep, drop_index, rebuild_balances};
 use crate::rules::Rules;
@@ -57,6 +58,9 @@ impl Pass {
             .into_iter()
             .chain(Some(last_head).filter(|head| head.position > 0 && Some(*head) != kept))
             .collect();
+        if is_full {
+            *twins = TwinSweep::default();
+        }
         let mut checkpoint =
             if is_full { Checkpoint { full_on: today, ..Checkpoint::default() } } else { last };
         let (checked, swept) = std::thread::scope(|threads| {
@@ -94,28 +98,22 @@ impl Pass {
         {
             self.rebuild(commit, projection)?;
         }
-        let subject = |violation: &Violation| {
-            format!(
-                "{} {}",
-                violation.check,
-                hex(&Spelling::new("violation 1").text(&violation.detail).finish()[..6])
-            )
-        };
         let mut findings = findings.clone();
         for (monitor, violations, note) in [
             (INTEGRITY, standing, String::new()),
             (DRIFT, rebuilt, format!("; it was rebuilt at {}", commit.now)),
         ] {
-            let described = |violation: &Violation| Violation {
-                detail: format!("{}{note}", violation.detail),
-                check: violation.check.clone(),
+            let finding = |violation: &Violation| {
+                let detail = format!("{}{note}", violation.detail);
+                let mut finding = MonitorFinding::with_figure(monitor, &violation.check, detail);
+                // Each violation of a check has a break of its own.
+                finding.subject = finding.subject.replace(" #", " ").into();
+                finding
             };
-            let found = violations
-                .into_iter()
-                .map(described)
-                .map(|violation| (subject(&violation), violation.detail))
-                .collect();
-            findings.extend(unexplained(&mut commit.sql, monitor, found)?);
+            findings.extend(unexplained(
+                &mut commit.sql,
+                violations.into_iter().map(finding).collect(),
+            )?);
         }
         for monitor in [INTEGRITY, DRIFT].into_iter().chain(SWEEPS) {
             let open = self.follow_with_breaks(
@@ -154,15 +152,16 @@ impl Pass {
         monitor: &str,
         findings: impl Iterator<Item = &'a MonitorFinding>,
     ) -> Result<usize> {
-        let (rules, actor, mut open) = (
+        let (rules, actor, open) = (
             Rules::of(commit)?,
             &Actor::oncebook(),
             breaks::open_in(&mut commit.sql, BREAK_KIND, monitor)?,
         );
-        let (calendar, mut subjects) =
-            (&rules.config.bank_calendar(), foldhash::HashSet::default());
-        for MonitorFinding { subject, detail, .. } in findings {
-            if subjects.insert(subject) && open.remove(subject).is_none() {
+        let mut open: HashMap<Text, Break> =
+            open.into_values().map(|open| (about(&open.subject).into(), open)).collect();
+        let (calendar, mut subjects) = (&rules.config.bank_calendar(), HashSet::default());
+        for MonitorFinding { subject, detail, since, .. } in findings {
+            if subjects.insert(subject) && open.remove(about(subject)).is_none() {
                 let invariant = subject
                     .split(' ')
                     .next()
@@ -173,7 +172,12 @@ impl Pass {
                     .or_else(|| rules.config.monitors.as_ref()?.owner.as_deref());
                 let new = NewBreak {
                     reference: subject.clone(),
-                    ..NewBreak::without_money(subject, monitor, commit.today, detail)
+                    ..NewBreak::without_money(
+                        subject,
+                        monitor,
+                        since.unwrap_or(commit.today),
+                        detail,
+                    )
                 };
                 breaks::raise(
                     commit,
@@ -207,8 +211,14 @@ impl Pass {
     }
 }
 
-/// The checks that read a projection, and so fail with it.
-const FOLLOW_DRIFT: [&str; 4] = ["holds", "payments", "loans", "periods"];
+/// The checks that a projection can make fail although history is whole.
+const FOLLOW_DRIFT: [&str; 8] =
+    ["sweeps", "limits", "breaks", "reconciliations", "holds", "payments", "loans", "periods"];
+
+/// A subject without its figure.
+fn about(subject: &str) -> &str {
+    subject.rsplit_once(" #").map_or(subject, |(about, _)| about)
+}
 
 fn is_drift(violation: &Violation) -> bool {
     PROJECTIONS.contains(&violation.check.as_str())

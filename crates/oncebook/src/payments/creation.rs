@@ -288,6 +288,7 @@ fn places_of(
                 let stands = format!("is {} in the run {}", state_of(other), quoted(&of.name));
                 match other.standing {
                     _ if holder.is_some() => Some(stands),
+                    _ if run.terms.from.is_none() => None,
                     _ if !is_reissue => Some(format!("{stands}, and needs --reissue")),
                     _ if (other.amount_minor, of.currency, &of.terms.from)
                         != (*amount_minor, run.currency, &run.terms.from) =>

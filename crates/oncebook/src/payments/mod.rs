@@ -35,9 +35,12 @@ pub use self::listing::{
     PaymentRun, Share,
 };
 pub use self::looks::Look;
-pub(crate) use self::oversight::{doubt_unfinished, twin_payments, unknown_payments};
+pub(crate) use self::oversight::{
+    doubt_unfinished, standing_payment, twin_payments, unknown_payments,
+};
 pub use self::recovery::{Finding, RecallPayment, ResolvePayments, ReversePayment};
 pub(crate) use self::sending::dispatch_runs;
+pub(crate) use self::stored::accounts_of;
 
 pub static RUN_LIFECYCLE: Lifecycle<RunState> = Lifecycle {
     name: "run",

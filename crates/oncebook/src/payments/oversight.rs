@@ -7,50 +7,45 @@ use oncebook_core::text::Text;
 use oncebook_store::{Transaction, Value, values};
 use serde_json::json;
 
-use super::stored::{Runs, StoredPayment, StoredRun};
+use super::stored::{StoredPayment, StoredRun};
 use super::{CancelRun, RUN_LIFECYCLE, RunState};
 use crate::Result;
 use crate::book::lifecycle::subjects;
 use crate::book::{Authority, Command, Commit};
 
-/// The references of each payment that has been approved after a position, and of an earlier one
-/// with its payee and its amount.
+/// The ids of each payment that has been approved after a position, and of an earlier one with its
+/// payee and its amount. The latest come first.
 pub(crate) fn twin_payments(
     sql: &mut Transaction<'_>,
     after: i64,
     (first_day, within_days): (Date, i64),
     limit: i64,
-) -> Result<Vec<[Text; 2]>> {
+) -> Result<Vec<[i64; 2]>> {
     let twins = "SELECT p.id, q.id FROM payment_file f JOIN payment p ON p.run_id = f.run_id
         JOIN payment q ON q.identity = p.identity AND q.amount = p.amount AND q.reference_key <> p.reference_key
         JOIN payment_file g ON g.run_id = q.run_id AND (g.position < f.position OR g.position = f.position AND q.id < p.id)
-        WHERE f.position > ?1 AND f.created_on >= ?2 AND g.created_on >= ?3 LIMIT ?4";
-    let terms = values![after, first_day, first_day.saturating_sub(within_days.days()), limit];
-    let (mut found, mut runs) = (Vec::new(), Runs::default());
-    for ids in sql.all(twins, &terms, |row| Ok([row.get(0)?, row.get(1)?]))? {
-        let mut standing = Vec::new();
-        for id in ids {
-            for payment in StoredPayment::each_of(sql, "p.id = ANY(?1)", &[Value::Int(id)])? {
-                let run = runs.known(sql, payment.run_id)?;
-                let has_failed = matches!(
-                    run.state_of(payment.standing),
-                    PaymentState::Rejected | PaymentState::Returned
-                );
-                standing.extend(
-                    run.file
-                        .as_ref()
-                        .filter(|_| run.is_reserved() && !has_failed)
-                        .map(|file| (payment.reference, file.created_on)),
-                );
-            }
-        }
-        if let Ok([(later, later_on), (first, first_on)]) = <[_; 2]>::try_from(standing)
-            && later_on <= first_on.saturating_add(within_days.days())
-        {
-            found.push([later, first]);
-        }
+        WHERE f.position = ?1 AND g.created_on >= ?2 LIMIT ?3";
+    let files = "SELECT position, created_on FROM payment_file WHERE position > ?1 AND created_on >= ?2 ORDER BY position DESC";
+    let mut found = Vec::new();
+    for (file, day) in sql.all(files, &values![after, first_day], |row| {
+        Ok((row.get::<i64>(0)?, row.get::<Date>(1)?))
+    })? {
+        let terms = values![file, day.saturating_sub(within_days.days()), limit];
+        found.extend(sql.all(twins, &terms, |row| Ok([row.get(0)?, row.get(1)?]))?);
     }
     Ok(found)
+}
+
+/// Its reference, unless it has been canceled or has come back.
+pub(crate) fn standing_payment(sql: &mut Transaction<'_>, id: i64) -> Result<Option<Text>> {
+    let Some(payment) = StoredPayment::each_of(sql, "p.id = ANY(?1)", &[Value::Int(id)])?.pop()
+    else {
+        return Ok(None);
+    };
+    let run = StoredRun::known(sql, payment.run_id)?;
+    let has_failed =
+        matches!(run.state_of(payment.standing), PaymentState::Rejected | PaymentState::Returned);
+    Ok((run.is_reserved() && !has_failed).then_some(payment.reference))
 }
 
 /// How many payments may or may not have reached their bank.

@@ -6,12 +6,15 @@ use std::path::Path;
 
 use jiff::SignedDuration;
 use oncebook_core::backoff::backoff;
+use oncebook_core::text::Text;
 use oncebook_store::values;
 use serde_json::json;
 
+use super::RUN_LIFECYCLE;
 use super::RunState::{Accepted, Approved, Submitted, Unknown};
 use super::stored::StoredRun;
 use crate::book::lease::{Lease, Patience};
+use crate::book::lifecycle::Subject;
 use crate::book::pause::Pause;
 use crate::book::{Actor, Commit, Engine, Shift, clock, random};
 use crate::imports::content_of;
@@ -98,6 +101,14 @@ impl Turn<'_> {
             if !run.is_to_be_sent() {
                 return Ok(None);
             }
+            // Only history orders another copy, and not the row that remembers to send it.
+            if run.state != Approved
+                && run.last_of(commit, &["sending", "resend_ordered"])?.as_deref()
+                    != Some("resend_ordered")
+            {
+                run.dispatch.must_send = false;
+                return Ok(None);
+            }
             if Pause::is_on(&mut commit.sql)? {
                 return run.set_back(commit, "the book is paused after a restore").map(|()| None);
             }
@@ -149,7 +160,12 @@ impl Turn<'_> {
         let asked = self.change(|commit, run| match found {
             _ if run.state != Unknown => Ok(()),
             Ok(true) => run.mark_delivered(commit, "found"),
-            Ok(false) if checks_duplicates && run.dispatch.sends < MAX_UNASKED_SENDS => {
+            // A restored run may have been canceled since, and paid by another.
+            Ok(false)
+                if checks_duplicates
+                    && run.dispatch.sends < MAX_UNASKED_SENDS
+                    && run.last_of(commit, &["restored"])?.is_none() =>
+            {
                 run.advance(
                     commit,
                     &Actor::oncebook(),
@@ -195,6 +211,14 @@ impl Turn<'_> {
 impl StoredRun {
     fn is_to_be_sent(&self) -> bool {
         self.state == Approved || self.dispatch.must_send
+    }
+
+    fn last_of(&self, commit: &mut Commit<'_>, transitions: &[&str]) -> Result<Option<Text>> {
+        let history = Subject(&RUN_LIFECYCLE, self.id).history(&mut commit.sql)?;
+        Ok(history
+            .into_iter()
+            .map(|step| step.transition)
+            .rfind(|name| transitions.contains(&name.as_str())))
     }
 
     pub fn mark_delivered(&mut self, commit: &mut Commit<'_>, how: &str) -> Result<()> {

@@ -87,7 +87,7 @@ pub(super) struct StoredPayment {
 }
 
 /// The accounts that a bank's payments pass through.
-pub(super) fn accounts_of(bank_name: &str) -> [AccountName; 2] {
+pub(crate) fn accounts_of(bank_name: &str) -> [AccountName; 2] {
     ["liabilities:clearing", "assets:overpaid"]
         .map(|parent| format!("{parent}:{bank_name}").parse().expect("a bank's name is a word"))
 }

@@ -11,6 +11,7 @@ use oncebook_store::{Rows, Transaction, Value, values};
 
 use super::tables::OPEN_ITEM;
 use crate::Result;
+use crate::book::Violations;
 use crate::error::damaged;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -234,4 +235,39 @@ pub(super) fn store_open(
         ]);
     }
     Ok(sql.upsert(&rows, 2)?)
+}
+
+/// Of each item's id, side and amount, in any order. It is part of the stored format.
+pub(super) fn checksum(open: &OpenItems) -> i64 {
+    let of_item = |Unmatched { record, .. }: &Unmatched| {
+        i64::from_le_bytes(
+            *Spelling::new("open item 1")
+                .number(record.facts.id.0)
+                .number(record.side as i64)
+                .number(record.facts.amount_minor)
+                .finish()
+                .first_chunk()
+                .expect("a hash is longer"),
+        )
+    };
+    open.values().map(of_item).fold(0, i64::wrapping_add)
+}
+
+pub(crate) fn check_open_items(
+    sql: &mut Transaction<'_>,
+    violations: &mut Violations,
+) -> Result<()> {
+    let latest = "SELECT r.id, n.open_checksum FROM reconciliation r
+        JOIN reconciliation_run n ON n.id = (SELECT max(id) FROM reconciliation_run WHERE reconciliation_id = r.id)";
+    for (id, stated) in sql.all(latest, &[], |row| Ok((row.get(0)?, row.get::<i64>(1)?)))? {
+        if checksum(&load_open(sql, Some(id))?) != stated {
+            violations.add(
+                "reconciliations",
+                format_args!(
+                    "the open items of the reconciliation {id} are not those that its last run left"
+                ),
+            );
+        }
+    }
+    Ok(())
 }

@@ -39,6 +39,7 @@ pub use self::evidence::{
 pub(crate) use self::evidence::{export_evidence, write_evidence};
 pub(crate) use self::files::reconcile_uploads;
 pub use self::files::{CompareFiles, Comparison, FileRead, Upload, reconcile_files};
+pub(crate) use self::items::check_open_items;
 pub(crate) use self::listing::automatic_matches;
 pub use self::listing::{
     ListMatches, ListOpenItems, ListReconciliations, Match, OpenItem, ReconciledItem,

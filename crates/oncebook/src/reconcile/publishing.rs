@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::changes::{BOOKING, CORRECTED, Changes, NewMatch, OUT_OF_SCOPE, REVERSAL, Reference};
 use super::closing::RETIRED;
-use super::items::{ItemId, Kind, Unmatched, store_open};
+use super::items::{ItemId, Kind, Unmatched, checksum, store_open};
 use super::matches::{Member, histories, pack_reference};
 use super::summary::{ReconcileReport, Run, Tally};
 use super::tables::{
@@ -81,7 +81,15 @@ impl Changes {
         let (run_id, tally) = (commit.next_id(&RECONCILIATION_RUN)?, to_json(&self.tally));
         commit.append(&Rows::one(
             &RECONCILIATION_RUN,
-            values![run_id, position, id, self.as_of, self.known_to, tally.as_str()],
+            values![
+                run_id,
+                position,
+                id,
+                self.as_of,
+                self.known_to,
+                tally.as_str(),
+                checksum(&self.open)
+            ],
         ))?;
         query::store(commit, position, id, &self.unseen_rows)?;
         let mut ends = Rows::new(&MATCH_END);

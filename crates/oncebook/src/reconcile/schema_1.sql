@@ -22,7 +22,9 @@ CREATE TABLE reconciliation_run (
   reconciliation_id {int} NOT NULL,
   as_of {date} NOT NULL,
   known_to {int} NOT NULL,
-  tally {text} NOT NULL
+  tally {text} NOT NULL,
+  -- Of the items that it left open.
+  open_checksum {int} NOT NULL
 ) {strict};
 CREATE INDEX reconciliation_run_by_owner ON reconciliation_run (reconciliation_id, id);
 

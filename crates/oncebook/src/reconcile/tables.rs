@@ -22,6 +22,7 @@ pub(crate) static RECONCILIATION_RUN: Table = Table {
         ("as_of", Date),
         ("known_to", Int),
         ("tally", Text),
+        ("open_checksum", Int),
     ],
 };
 

@@ -8,8 +8,10 @@ use oncebook_store::{Transaction, values};
 use serde_json::Value as Json;
 use ureq::http::Request;
 
+use super::SAGA_LIFECYCLE;
 use super::run::Run;
 use crate::book::crew::each_on_a_thread;
+use crate::book::lifecycle::Subject;
 use crate::book::pause::Pause;
 use crate::book::{Actor, Commit, Engine, Shift, clock, to_json};
 use crate::outside::{Failure, HttpClient, Reach};
@@ -123,8 +125,28 @@ fn claim(commit: &mut Commit<'_>, service: &str) -> Result<Option<Option<Errand>
     run.save(commit).map(|()| Some(errand))
 }
 
+/// A saga from before a restore may have gone on in the time that the book has forgotten. So each of
+/// its calls is asked about first, until the service or a person says that it was not taken.
+fn may_have_been_sent(commit: &mut Commit<'_>, run: &Run) -> Result<bool> {
+    let Some(pause) = Pause::of(&mut commit.sql)?.filter(|pause| run.position < pause.position)
+    else {
+        return Ok(false);
+    };
+    let last = Subject(&SAGA_LIFECYCLE, run.position).history(&mut commit.sql)?.pop();
+    Ok(!last
+        .is_some_and(|last| last.at > pause.restored_at && last.transition.ends_with("not_taken")))
+}
+
 impl Errand {
     fn begin(commit: &mut Commit<'_>, run: &mut Run, call: Call) -> Result<Option<Self>> {
+        if !run.is_unknown() && !call.checks_keys && may_have_been_sent(commit, run)? {
+            run.advance(
+                commit,
+                &Actor::oncebook(),
+                if run.is_undoing() { "undo_sent" } else { "step_sent" },
+                None,
+            )?;
+        }
         let purpose = match (run.is_unknown(), std::mem::take(&mut run.progress.sends_again)) {
             (false, _) => Purpose::Send,
             (true, true) => Purpose::SendAgain,

@@ -144,7 +144,7 @@ on_both_stores!(
         book.post(&me(), transfer("more out", "assets:transit", "assets:bank", "7")).unwrap();
         assert_eq!(
             after_a_cycle(&book),
-            [&duplicate, "clearing: 10.00 EUR has been in assets:transit since before 2027-01-05"]
+            [&duplicate, "clearing: 10.00 EUR has been in assets:transit for over 2 days"]
         );
         book.post(&me(), transfer("the rest", "assets:bank", "assets:transit", "10")).unwrap();
         book.run(&request::<ReverseEntry>(json!({"id": twins[1], "reason": "twice"}))).unwrap();
@@ -153,6 +153,43 @@ on_both_stores!(
         let loosened =
             read_config(&place.write("loose.toml", invariant.replace("'0'", "'-99'"))).unwrap();
         assert_eq!(code(book.run(&ChangeRules(loosened))), Code::ApprovalRequired);
+    }
+
+    fn an_explanation_covers_one_figure_and_a_third_copy_outlasts_the_second(place: &Place) {
+        let book = with_sales(place);
+        configure(&book, place, "[invariants.cap]\naccounts = ['income']\nmax = '49'");
+        assert_eq!(after_a_cycle(&book).len(), 1);
+        approved(&book, request::<ExplainBreaks>(json!({"ids": [1], "reason": "known"})));
+        assert_eq!(after_a_cycle(&book), [""; 0]);
+        let copy = |key| {
+            book.post(
+                &me(),
+                on("2027-01-04", NewEntry { reference: "INV-7".into(), ..sale(key, "2") }),
+            )
+            .unwrap()
+            .id
+        };
+        let (first, second) = (copy("a"), copy("b"));
+        set_clock(&book, "2027-02-04T08:00:00Z");
+        let third = copy("c");
+        book.run(&request::<ReverseEntry>(json!({"id": second, "reason": "twice"}))).unwrap();
+        let duplicate =
+            format!("duplicates: the entry {third} has the reference and the postings of {first}");
+        assert_eq!(
+            after_a_cycle(&book),
+            [
+                "invariants: the invariant cap fails: its accounts hold 54.00 EUR, which is above 49",
+                &duplicate
+            ]
+        );
+    }
+
+    fn a_balance_that_was_raised_and_spent_is_still_rebuilt(place: &Place) {
+        let book = with_sales(place);
+        place.tamper("UPDATE balance SET amount = -100000 WHERE account_id = 3");
+        crate::support::book(place).post(&me(), withdrawal("w", "40")).unwrap();
+        after_a_cycle(&book);
+        assert_eq!(balance(&book, "liabilities:wallet"), "-40.00");
     }
 
     fn the_status_keeps_each_day_and_shows_monitors_that_have_stopped(place: &Place) {

@@ -179,6 +179,8 @@ on_both_stores!(
             ("UPDATE later_revision SET cells = '[\"9\"]'", &["datasets"]),
             ("DELETE FROM first_revision WHERE point = 'b'", &["datasets"]),
             ("UPDATE edition SET name = 'x'", &["chain"]),
+            ("DELETE FROM open_item", &["reconciliations"]),
+            ("DELETE FROM break_timer", &["breaks"]),
             ("UPDATE superseded SET observation_id = 1", &["views"]),
             ("UPDATE entry SET description = 'x' WHERE position = 9", &["chain"]),
             (
@@ -202,10 +204,13 @@ on_both_stores!(
             ("DELETE FROM match_item", &["chain"]),
             (
                 "INSERT INTO break_step VALUES (9, 99999, 1, 'missing', NULL, '2027-01-01', 0, NULL, 'never mind')",
-                &["chain"],
+                &["breaks", "chain"],
             ),
             ("UPDATE balance SET amount = amount + 1 WHERE account_id = 1", &["balances"]),
-            ("DELETE FROM balance WHERE account_id = 1", &["holds", "periods", "postings"]),
+            (
+                "DELETE FROM balance WHERE account_id = 1",
+                &["balances", "holds", "periods", "sweeps"],
+            ),
         ] {
             let place = place.another();
             let book = lived_in(&place);

@@ -298,6 +298,24 @@ on_both_stores!(
         assert_sound(place);
     }
 
+    fn a_saga_from_before_a_restore_asks_about_each_call_first(place: &Place) {
+        let stage = Stage::new(place, false);
+        let id = stage.start("a");
+        json(place, "backup before");
+        assert_eq!(
+            (stage.work(&id, &[]), stage.executed()),
+            (json!("completed"), "/voucher /pay /tell".into())
+        );
+        let copy = &place.another();
+        json(copy, &format!("restore {}", place.folder().join("before").display()));
+        json(copy, "resume");
+        let restored = Stage { place: copy, ..stage };
+        assert_eq!(
+            (restored.work(&id, &[]), restored.executed()),
+            (json!("completed"), String::new())
+        );
+    }
+
     fn a_cancel_that_races_the_pivot_either_wins_or_is_refused(place: &Place) {
         let stage = Stage::new(place, false);
         let servers = [(); 2].map(|()| Server::start_with(place, "", &stage.variables()));

@@ -18,6 +18,22 @@ fn restored(from: &Place, file: &str) -> Place {
     copy
 }
 
+/// Another store, with the same bank.
+fn beside(place: &Place) -> Place {
+    let copy = place.another();
+    for name in ["oncebook.toml", "bank", "before"] {
+        std::os::unix::fs::symlink(place.folder().join(name), copy.folder().join(name)).unwrap();
+    }
+    copy
+}
+
+fn explain_the_forgotten(place: &Place) {
+    let open = json(place, "breaks list");
+    let forgotten =
+        open.as_array().unwrap().iter().find(|open| open["class"] == "restore").unwrap();
+    with_a_second_person(place, &format!("breaks explain {} --reason paid", forgotten["id"]));
+}
+
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test"]
 fn a_backup_under_load_moves_to_the_other_store_with_its_keys_and_its_ids() {
@@ -112,12 +128,7 @@ on_both_stores!(
         bank_works(place, "");
         assert_eq!(executions(place), 3);
 
-        // It takes the first one's place, with the same bank.
-        let copy = place.another();
-        for name in ["oncebook.toml", "bank", "before"] {
-            std::os::unix::fs::symlink(place.folder().join(name), copy.folder().join(name))
-                .unwrap();
-        }
+        let copy = beside(place);
         let report = json(&copy, "restore before");
         assert_eq!([&report["unknown_runs"], &report["canceled_runs"]], [1, 1]);
         assert!(refusal(&copy, "resume").contains("import the statements of main"));
@@ -133,14 +144,54 @@ on_both_stores!(
         );
         assert!(refusal(&copy, "resume").contains("a payment that the book has forgotten"));
 
-        let open = json(&copy, "breaks list");
-        let forgotten =
-            open.as_array().unwrap().iter().find(|open| open["class"] == "restore").unwrap();
-        with_a_second_person(&copy, &format!("breaks explain {} --reason paid", forgotten["id"]));
+        write_payees(&copy, 2..3);
+        json(&copy, "run create forgotten payees.csv --bank main --already-paid");
+        assert!(refusal(&copy, &creation("again")).contains("is settled in the run"));
+        explain_the_forgotten(&copy);
         assert_eq!(json(&copy, "resume")["was_paused"], true);
         let_pass(&copy, 600);
         work(&copy, &[]);
         bank_works(&copy, "");
         assert_eq!(executions(&copy), 4);
+    }
+
+    fn a_run_that_was_replaced_since_the_backup_is_not_sent_and_a_second_restore_forgets_nothing(
+        place: &Place,
+    ) {
+        employer(place, &[SEPA, FOLDER, "checks_duplicates = true"]);
+        approved(place, "earlier", 5..6);
+        work(place, &[]);
+        bank_works(place, "");
+        work(place, &[]);
+        approved(place, "first", 0..1);
+        json(place, "backup before");
+        json(place, "run cancel first --reason r");
+        approved(place, "second", 0..1);
+        work(place, &[]);
+        bank_works(place, "");
+
+        let copy = beside(place);
+        json(&copy, "restore before");
+        // The backup has a statement of this very day.
+        assert!(refusal(&copy, "resume").contains("import the statements"));
+        let_pass(&copy, 2 * 86_400);
+        json(&copy, "backup later");
+        let moved = beside(place);
+        json(&moved, &format!("restore {}", copy.folder().join("later").display()));
+        work(&moved, &[]);
+        explain_the_forgotten(&moved);
+        with_a_second_person(&moved, "resume --without-statements --reason moved");
+        for _ in 0..3 {
+            let_pass(&moved, 1000);
+            work(&moved, &[]);
+        }
+        assert_eq!(
+            (bank_works(&moved, ""), shown(&moved, "first")["state"].take()),
+            (json!(0), json!("unknown"))
+        );
+        moved.sql("UPDATE dispatch SET must_send = 1").unwrap();
+        let_pass(&moved, 1000);
+        work(&moved, &[]);
+        assert_eq!(bank_works(&moved, ""), 0);
     }
 );

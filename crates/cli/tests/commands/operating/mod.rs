@@ -17,9 +17,22 @@ on_both_stores!(
             "{report}"
         );
         assert_eq!(report["requests"].as_object().unwrap().len(), 6, "{report}");
-        for cut in ["cuts before COMMIT", "cuts after COMMIT"] {
+        for cut in ["cuts before COMMIT", "cuts after COMMIT", "delayed commits"] {
             assert_eq!(report["faults"][cut].is_u64(), place.is_postgres(), "{report}");
         }
+    }
+
+    fn a_killed_migration_leaves_nothing_and_three_then_start_together(place: &Place) {
+        let killed =
+            command(place, "init").env("ONCEBOOK_CRASH_AT", "book.migrated").output().unwrap();
+        assert_eq!(killed.status.code(), None);
+        let answers = in_parallel(3, |_| printed(&mut command(place, "init")));
+        assert_eq!(
+            answers.iter().filter(|answer| answer.starts_with("Created")).count(),
+            1,
+            "{answers:?}"
+        );
+        printed(&mut command(place, "verify"));
     }
 
     fn a_parallel_run_reports_each_difference_of_a_book_a_journal_and_balances(place: &Place) {

@@ -48,9 +48,6 @@ on_both_stores!(
                 ["8999799.93", "8999799.93", "0.00"],
                 "{order:?}"
             );
-            // The monitors find at their next pass that the clearing account is empty.
-            let_pass(place, 61);
-            work(place, &[]);
             assert_eq!(open_breaks(place), ["contradiction"], "{order:?}");
             assert_sound(place);
         }

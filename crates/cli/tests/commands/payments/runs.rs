@@ -73,10 +73,7 @@ on_both_stores!(
         approved(place, "pay", 1..2);
         let_pass(place, 20 * 86_400);
         work(place, &[]);
-        assert_eq!(
-            json!([bank_works(place, ""), open_breaks(place)]),
-            json!([0, ["not_sent", "clearing"]])
-        );
+        assert_eq!(json!([bank_works(place, ""), open_breaks(place)]), json!([0, ["not_sent"]]));
         json(place, "run cancel pay --reason r");
         assert_all_done(place, 0);
     }

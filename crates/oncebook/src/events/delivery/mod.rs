@@ -211,7 +211,7 @@ impl Subscription {
             target: self.terms.target.shown(),
             types: self.terms.types,
             delivered: settings.id_of(self.delivered),
-            lag: head_position(sql)? - self.delivered,
+            lag: (head_position(sql)? - self.delivered).max(0),
             failures: self.failures,
             problem: self.problem,
             retry_at: self.retry_at,

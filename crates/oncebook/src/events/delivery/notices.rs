@@ -146,10 +146,10 @@ impl AddNotices {
                 event.id
             ),
             "run.created" => format!(
-                "A run waits for approval: {} by {}, for {}",
+                "A run waits for approval: {} by {}, of {} payments",
                 field("name"),
                 event.actor,
-                field("total")
+                field("count")
             ),
             kind => {
                 let open = breaks::load(sql, data["id"].as_i64().unwrap_or_default())?;

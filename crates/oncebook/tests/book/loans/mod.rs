@@ -1,6 +1,8 @@
 //! Loans and their receipts.
 
+mod bounces;
 mod disorder;
+mod parts;
 mod routes;
 mod splits;
 
@@ -96,4 +98,41 @@ fn ledger(book: &Book, on: &str) -> Vec<String> {
     let all =
         accounts(book, "", day(on), None).into_iter().filter(|account| !account.balance.is_zero());
     all.map(|account| format!("{} {}", account.name, account.balance)).collect()
+}
+
+/// A lender with the loans LN-1 and LN-2 of one borrower, and LN-3 of another.
+fn collector(place: &Place) -> Book {
+    let book = lender(place);
+    for (name, borrower) in [("LN-1", "C-7"), ("LN-2", "C-7"), ("LN-3", "")] {
+        lend(&book, json!({"loan": name, "borrower": borrower, "opened_on": "2027-01-01"}));
+    }
+    book
+}
+
+/// Imports rows of a day in January, an amount, a reference and a text, and gives how many were posted, matched and doubted.
+fn collect(book: &Book, all: bool, rows: &[&str]) -> [u64; 3] {
+    let text =
+        rows.iter().fold("currency,date,amount,reference,description\n".to_owned(), |text, row| {
+            format!("{text}EUR,2027-01-{row}\n")
+        });
+    if !rows.is_empty() {
+        import_into(book, "bank", &text).unwrap();
+    }
+    let receipts =
+        Some(Collection { account: name("assets:bank"), all, from: None, bank_account: None });
+    counts(book.run(&CollectReceipts { source: "bank".into(), receipts }).unwrap())
+}
+
+fn counts(report: LoanReport) -> [u64; 3] {
+    assert_eq!(report.refusals, []);
+    [report.posted, report.matched, report.doubted]
+}
+
+fn cash_in(book: &Book) -> String {
+    balance(book, "assets:bank")
+        .parse::<Decimal>()
+        .unwrap()
+        .plus("30000".parse().unwrap())
+        .unwrap()
+        .to_string()
 }

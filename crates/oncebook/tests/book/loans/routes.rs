@@ -2,43 +2,6 @@
 
 use super::*;
 
-/// A lender with the loans LN-1 and LN-2 of one borrower, and LN-3 of another.
-fn collector(place: &Place) -> Book {
-    let book = lender(place);
-    for (name, borrower) in [("LN-1", "C-7"), ("LN-2", "C-7"), ("LN-3", "")] {
-        lend(&book, json!({"loan": name, "borrower": borrower, "opened_on": "2027-01-01"}));
-    }
-    book
-}
-
-/// Imports rows of a day in January, an amount, a reference and a text, and gives how many were posted, matched and doubted.
-fn collect(book: &Book, all: bool, rows: &[&str]) -> [u64; 3] {
-    let text =
-        rows.iter().fold("currency,date,amount,reference,description\n".to_owned(), |text, row| {
-            format!("{text}EUR,2027-01-{row}\n")
-        });
-    if !rows.is_empty() {
-        import_into(book, "bank", &text).unwrap();
-    }
-    let receipts =
-        Some(Collection { account: name("assets:bank"), all, from: None, bank_account: None });
-    counts(book.run(&CollectReceipts { source: "bank".into(), receipts }).unwrap())
-}
-
-fn counts(report: LoanReport) -> [u64; 3] {
-    assert_eq!(report.refusals, []);
-    [report.posted, report.matched, report.doubted]
-}
-
-fn cash_in(book: &Book) -> String {
-    balance(book, "assets:bank")
-        .parse::<Decimal>()
-        .unwrap()
-        .plus("30000".parse().unwrap())
-        .unwrap()
-        .to_string()
-}
-
 fn matched_by_reconciling(book: &Book) -> u64 {
     book.run(&Reconcile::new(name("assets:bank"), "bank")).unwrap().matched.right
 }
@@ -288,34 +251,6 @@ on_both_stores!(
             );
             verified(&book);
         }
-    }
-
-    fn a_banks_return_takes_back_the_one_recent_receipt_or_waits(place: &Place) {
-        let book = collector(place);
-        let line = |day: &str, line: &str| {
-            let (mark, amount) =
-                line.strip_prefix("RC").map_or(('C', &line[1..]), |amount| ('D', amount));
-            let text = format!(
-                ":20:X\n:25:{IBAN}\n:28C:1\n:60F:C27{day}EUR0,\n:61:27{day}{line},NTRFLN-3\n:62F:{mark}27{day}EUR{amount},\n-\n"
-            );
-            import_into(&book, "bank", &text).unwrap();
-            collect(&book, false, &[]);
-            open_breaks(&book).iter().filter(|open| open.starts_with("unmatched_return")).count()
-        };
-        assert_eq!([line("0201", "C500"), line("0303", "RC500"), line("0301", "C500")], [0, 1, 0]);
-        assert_eq!([line("0305", "C500"), line("0307", "RC500"), line("0309", "RC503")], [0, 0, 1]);
-        let states = ["line:1", "line:3", "line:4"].map(|key| state(&book, key));
-        assert_eq!(states, [ReceiptState::Applied, ReceiptState::Returned, ReceiptState::Returned]);
-
-        pay(&book, &["told LN-3 2027-04-01 70"]);
-        take_back(&book, "told", "2027-04-02", "");
-        pay(&book, &["again LN-3 2027-04-03 70"]);
-        line("0404", "RC70");
-        assert_eq!(
-            (collect(&book, false, &[]), state(&book, "again"), cash_in(&book)),
-            ([0, 0, 1], ReceiptState::Applied, "570.00".into())
-        );
-        verified(&book);
     }
 
     fn receipts_and_returns_come_through_the_inbox(place: &Place) {

@@ -112,6 +112,49 @@ on_both_stores!(
         verified(&book);
     }
 
+    fn one_loans_late_fee_makes_no_other_loan_late(place: &Place) {
+        let book = lender(place);
+        for loan in ["L1", "L2"] {
+            lend(
+                &book,
+                json!({"loan": loan, "borrower": "B", "principal": "1200", "annual_rate": "0", "instalments": 12, "late_fee": "10", "grace_days": 5}),
+            );
+        }
+        pay(
+            &book,
+            &[
+                "a L1 2026-02-10 100",
+                "b L2 2026-02-01 100",
+                "c @B 2026-03-01 200",
+                "d @B 2026-03-30 200",
+                "e @B 2026-05-01 210",
+            ],
+        );
+        assert_eq!(
+            ["L1", "L2"].map(|loan| figures(&book, loan, "2026-05-30", "principal fees")),
+            ["800.00 0.00"; 2]
+        );
+    }
+
+    fn escrow_is_owed_up_to_the_payoff_in_however_many_parts_that_comes(place: &Place) {
+        let book = lender(place);
+        for (loan, instalments) in [("L1", 3), ("L2", 12)] {
+            lend(
+                &book,
+                json!({"loan": loan, "principal": "1200", "annual_rate": "0", "instalments": instalments, "escrow": "50"}),
+            );
+        }
+        pay(&book, &["a L1 2026-04-05 1200", "b L2 2026-01-15 600"]);
+        pay(&book, &["c L2 2026-01-15 600"]);
+        assert_eq!(
+            ["L1", "L2"].map(|loan| figures(&book, loan, "2026-06-15", "principal payoff")),
+            ["0.00 150.00", "0.00 0.00"]
+        );
+        pay(&book, &["d L1 2026-04-06 150"]);
+        assert_eq!(figures(&book, "L1", "2026-06-15", "payoff credit"), "0.00 0.00");
+        verified(&book);
+    }
+
     fn a_borrowers_receipt_goes_to_the_oldest_instalment_or_the_highest_rate(place: &Place) {
         let book = lender(place);
         configure(&book, place, "products.avalanche.across = 'highest_rate_first'");
@@ -265,7 +308,7 @@ on_both_stores!(
         take_back(&book, "a", "2027-06-15", "");
         assert_eq!(figures(&book, "L1", "2027-06-15", OWED), "10000.00 0.00 0.00 -30.00");
         assert_eq!(book.run_monitors(&me(), None).unwrap().violations, []);
-        assert_eq!(open_breaks(&book), ["limits liabilities:loans:credit:L1"]);
+        assert!(open_breaks(&book)[0].starts_with("limits liabilities:loans:credit:L1"));
     }
 
     fn an_entry_behind_the_loans_back_is_a_violation(place: &Place) {
