@@ -241,7 +241,8 @@ fn example(operation: &str, client: &Client, colleague: &Client) -> (String, Val
             ("/v1/reconciliations".into(), json!({"account": "assets:bank", "source": "other"}))
         }
         "ChangeRules" => ("/v1/rules".into(), json!({"units": {"PTS": {"decimals": 0}}})),
-        "SetClock" => ("/v1/clock".into(), json!({"advance_seconds": 60})),
+        // Too little to make background work due.
+        "SetClock" => ("/v1/clock".into(), json!({"advance_seconds": 1})),
         "CreateToken" => ("/v1/tokens".into(), json!({"name": "new", "roles": ["reader"]})),
         "RotateToken" => (token() + "/rotate", json!({})),
         "RevokeToken" => (token() + "/revoke", json!({})),
