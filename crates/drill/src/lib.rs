@@ -88,7 +88,12 @@ impl Plan {
 
     fn make_trouble(&self, stage: &Stage, faults: &Tally, dice: &mut Rng) -> io::Result<()> {
         for kill in 0..self.kills {
-            std::thread::sleep(Duration::from_millis(dice.u64(..300)));
+            let calm = Duration::from_millis(dice.u64(..300));
+            match kill % 4 {
+                2 if stage.kill_at_a_handover(calm)? => faults.note("kills at a handover"),
+                2 => {}
+                _ => std::thread::sleep(calm),
+            }
             let cut = [Cut::Arrives, Cut::IsLost, Cut::ArrivesLate][kill as usize % 3];
             stage.proxy.iter().for_each(|proxy| proxy.cut_a_commit(cut));
             if kill % 4 == 0

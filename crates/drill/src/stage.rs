@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -148,6 +148,32 @@ impl Stage {
         let started = start().or_else(|_| start())?;
         *self.servers[server].lock() = Some(started);
         Ok(())
+    }
+
+    /// Waits for a file to reach the bank, and kills all servers before they can note it. False if none has come.
+    pub fn kill_at_a_handover(&self, patience: Duration) -> io::Result<bool> {
+        let files = || {
+            let entries = std::fs::read_dir(self.folder.path().join("bank/out"))
+                .into_iter()
+                .flatten()
+                .flatten();
+            entries
+                .map(|entry| entry.path())
+                .filter(|path| path.extension().is_some_and(|ending| ending == "xml"))
+        };
+        let (began, known) = (Instant::now(), files().collect::<HashSet<_>>());
+        while files().all(|file| known.contains(&file)) {
+            if began.elapsed() > patience {
+                return Ok(false);
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        for (process, _) in
+            self.servers.each_ref().map(Mutex::lock).iter_mut().filter_map(|server| server.as_mut())
+        {
+            process.0.kill()?;
+        }
+        (0..SERVERS).try_for_each(|server| self.kill_and_restart(server)).map(|()| true)
     }
 
     /// False on a system that cannot.

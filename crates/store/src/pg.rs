@@ -314,17 +314,16 @@ impl Dialect for Postgres {
         self.run_singly([
             "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS
                $$ BEGIN RAISE EXCEPTION 'the table % is append-only', TG_TABLE_NAME; END $$",
-            &format!(
-                "CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON {table}
-               FOR EACH STATEMENT EXECUTE FUNCTION refuse_change()"
-            ),
+            // On Citus, an UPDATE or a DELETE fires only the triggers of rows.
+            &format!("CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION refuse_change()"),
+            &format!("CREATE TRIGGER never_emptied BEFORE TRUNCATE ON {table} EXECUTE FUNCTION refuse_change()"),
         ])
     }
 
     fn is_append_only(&mut self, table: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM pg_trigger
-            WHERE tgrelid = to_regclass(?1) AND tgname = 'append_only' AND tgenabled IN ('O', 'A')";
-        Ok(self.execute(sql, &[table.into()])? > 0)
+            WHERE tgrelid = to_regclass(?1) AND tgname IN ('append_only', 'never_emptied') AND tgenabled IN ('O', 'A')";
+        Ok(self.execute(sql, &[table.into()])? == 2)
     }
 
     fn tables_query(&self) -> &'static str {

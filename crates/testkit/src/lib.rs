@@ -178,7 +178,8 @@ impl Place {
 
     fn on_postgres(&self, sql: &str) -> Result<Vec<String>, postgres::Error> {
         let mut client = postgres::Client::connect(&self.db, postgres::NoTls)?;
-        let messages = client.simple_query(&format!("SET search_path = {}; {sql}", self.schema))?;
+        client.batch_execute(&format!("SET search_path = {}", self.schema))?;
+        let messages = client.simple_query(sql)?;
         let rows = messages.iter().filter_map(|message| match message {
             postgres::SimpleQueryMessage::Row(row) => Some(
                 (0..row.len())

@@ -109,10 +109,13 @@ on_both_stores!(
         );
 
         let month = if place.is_postgres() { "interval '721 hours'" } else { "721 * 3600000000" };
-        place.sql(&format!("UPDATE answer SET expires_at = expires_at - {month}")).unwrap();
+        let age = format!(
+            "UPDATE answer SET expires_at = (SELECT min(expires_at) - {month} FROM answer)"
+        );
+        place.sql(&age).unwrap();
         assert_eq!(refusal(book.post(&me(), withdrawal("w", "6"))).code, Code::InsufficientFunds);
         assert_eq!(place.count("answer"), 1);
-        place.sql(&format!("UPDATE answer SET expires_at = expires_at - {month}")).unwrap();
+        place.sql(&age).unwrap();
         assert_eq!(
             (book.work_once().unwrap().jobs["expire_answers"], place.count("answer")),
             (Some(1), 0)

@@ -12,7 +12,10 @@ fn application(place: &Place) -> Place {
         application.session().run(&format!("CREATE SCHEMA {schema}"));
         config += &format!("\ntable = '{schema}.oncebook_outbox'");
     }
-    application.session().run(&format!("{table} CREATE TABLE orders (id bigint, state text)"));
+    // Citus takes one definition at a time.
+    for statement in table.split(";\n").chain(["CREATE TABLE orders (id bigint, state text)"]) {
+        application.session().run(statement);
+    }
     shop(place);
     place.write("oncebook.toml", config);
     application
