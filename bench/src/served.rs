@@ -18,6 +18,7 @@ pub struct Served {
 /// One connection, kept open.
 pub struct Link {
     stream: TcpStream,
+    address: String,
     token: String,
     received: Vec<u8>,
 }
@@ -44,7 +45,12 @@ impl Served {
     pub async fn connect(&self) -> Result<Link> {
         let stream = TcpStream::connect(&self.address).await?;
         stream.set_nodelay(true)?;
-        Ok(Link { stream, token: self.token.clone(), received: Vec::new() })
+        Ok(Link {
+            stream,
+            address: self.address.clone(),
+            token: self.token.clone(),
+            received: Vec::new(),
+        })
     }
 }
 
@@ -55,6 +61,11 @@ impl Drop for Served {
 }
 
 impl Link {
+    pub async fn reconnect(&mut self) -> Result {
+        self.stream = TcpStream::connect(&self.address).await?;
+        Ok(self.stream.set_nodelay(true)?)
+    }
+
     /// Returns the reply's body. Any status but 2xx is an error.
     pub async fn call(&mut self, method_and_path: &str, key: &str, body: &str) -> Result<&str> {
         let (token, length) = (&self.token, body.len());

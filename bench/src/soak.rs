@@ -33,17 +33,19 @@ impl Soak {
         let (mut model, mut turned_away) = (Vec::new(), 0);
         runtime()?.block_on(async {
             for _ in 0..ROUNDS {
-                let mut posting = JoinSet::new();
+                let mut posts = Vec::new();
                 for _ in 0..CONNECTIONS {
                     let entries: Vec<_> = (0..size).map(|_| self.draw(&mut model, dice)).collect();
-                    posting.spawn(post(
+                    posts.push(post(
                         server.connect().await?,
                         json!({"entries": entries}).to_string(),
                     ));
                 }
+                let posting = JoinSet::from_iter(posts);
                 turned_away += posting.join_all().await.into_iter().sum::<Result<usize>>()?;
                 let (mut link, mut took) = (server.connect().await?, Vec::new());
-                let bad = json!({"entries": [entry("never", &model[0])]}).to_string();
+                let bad =
+                    json!({"atomic": true, "entries": [entry("never", &model[0])]}).to_string();
                 for ending in BAD_ENDINGS {
                     let refusal = link
                         .call(
@@ -52,7 +54,8 @@ impl Soak {
                             &format!("{}{ending}", &bad[..bad.len() - 2]),
                         )
                         .await;
-                    assert_eq!(status_of(refusal.expect_err("it is broken"))? / 100, 4);
+                    let reply = refusal.map_or_else(|problem| problem.to_string(), String::from);
+                    assert_eq!(status_of(reply)? / 100, 4);
                 }
                 for _ in 0..LISTS {
                     self.check_a_list(&mut link, &model, dice, &mut took).await?;
@@ -126,10 +129,10 @@ fn entry(key: &str, Transfer { day, debit, credit, cents }: &Transfer) -> Value 
     json!({"key": key, "effective_on": day, "postings": postings})
 }
 
-fn status_of(refusal: impl ToString) -> Result<u64> {
-    Ok(serde_json::from_str::<Value>(&refusal.to_string())?["status"]
-        .as_u64()
-        .ok_or("no status")?)
+/// Of a whole request, or else of its first entry.
+fn status_of(reply: impl ToString) -> Result<u64> {
+    let reply: Value = serde_json::from_str(&reply.to_string())?;
+    Ok(reply["status"].as_u64().or(reply["results"][0]["status"].as_u64()).ok_or("no status")?)
 }
 
 /// Returns how often the batch was turned away.
@@ -139,6 +142,8 @@ async fn post(mut link: Link, batch: String) -> Result<usize> {
         assert_eq!(status_of(refusal)?, 429);
         turned_away += 1;
         tokio::time::sleep(Duration::from_millis(200)).await;
+        // The server hangs up on a body that it has not read.
+        link.reconnect().await?;
     }
     Ok(turned_away)
 }

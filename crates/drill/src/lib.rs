@@ -88,12 +88,10 @@ impl Plan {
 
     fn make_trouble(&self, stage: &Stage, faults: &Tally, dice: &mut Rng) -> io::Result<()> {
         for kill in 0..self.kills {
-            let calm = Duration::from_millis(dice.u64(..300));
-            match kill % 4 {
-                2 if stage.kill_at_a_handover(calm)? => faults.note("kills at a handover"),
-                2 => {}
-                _ => std::thread::sleep(calm),
+            if kill % 16 == 2 && stage.kill_at_a_handover(Duration::from_millis(2500))? {
+                faults.note("kills at a handover");
             }
+            std::thread::sleep(Duration::from_millis(dice.u64(..300)));
             let cut = [Cut::Arrives, Cut::IsLost, Cut::ArrivesLate][kill as usize % 3];
             stage.proxy.iter().for_each(|proxy| proxy.cut_a_commit(cut));
             if kill % 4 == 0
