@@ -79,11 +79,17 @@ impl Plan {
                 .collect();
             troubled.map(|()| histories)
         })?;
+        std::thread::sleep(self.banks_delay());
         let mut report = audit::judge(&stage, &histories)?;
         report.faults = faults.0.lock().clone();
         report.ok = report.failures.is_empty();
         report.kept = stage.leave(!report.ok);
         Ok(report)
+    }
+
+    /// In a long drill it outlasts a dead sender's lease, so that no answer hides a wrong resend.
+    fn banks_delay(&self) -> Duration {
+        Duration::from_secs(u64::from(self.kills).min(100) / 4)
     }
 
     fn make_trouble(&self, stage: &Stage, faults: &Tally, dice: &mut Rng) -> io::Result<()> {

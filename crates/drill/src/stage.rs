@@ -90,7 +90,14 @@ impl Stage {
             )
         };
         stage.tokens = [token("clerk --role operator")?, token("controller --role approver")?];
-        stage.bank = Some(stage.start("sandbox-bank bank --opening-balance 9000000")?.0);
+        let late = plan.banks_delay().as_secs();
+        stage.bank = Some(
+            stage
+                .start(&format!(
+                    "sandbox-bank bank --opening-balance 9000000 --acknowledge-late {late}"
+                ))?
+                .0,
+        );
         (0..SERVERS).try_for_each(|server| stage.kill_and_restart(server)).map(|()| stage)
     }
 
