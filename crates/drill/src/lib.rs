@@ -89,7 +89,7 @@ impl Plan {
 
     /// In a long drill it outlasts a dead sender's lease, so that no answer hides a wrong resend.
     fn banks_delay(&self) -> Duration {
-        Duration::from_secs(u64::from(self.kills).min(100) / 4)
+        Duration::from_secs(self.kills.min(100) / 4)
     }
 
     fn make_trouble(&self, stage: &Stage, faults: &Tally, dice: &mut Rng) -> io::Result<()> {
