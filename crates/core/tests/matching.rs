@@ -326,6 +326,36 @@ fn signs_that_look_reversed_are_noticed() {
     );
 }
 
+fn by_content(lines: &[Line<'_>]) -> Vec<String> {
+    let mut all: Vec<String> = lines
+        .iter()
+        .zip(fates(lines, &Matching::default(), &[]))
+        .map(|pair| format!("{pair:?}"))
+        .collect();
+    all.sort();
+    all
+}
+
+#[test]
+fn a_group_recurs_whichever_of_its_amounts_comes_first() {
+    let (text, both) = ("||INV-1001", "||inv 1001 inv 1002");
+    let mut lines = [
+        (0, 30, 1, "INV-1001"),
+        (0, 27, 1, both),
+        (0, 2, 2, text),
+        (0, 18, 1, both),
+        (0, 2, 1, "INV-1001"),
+        (0, 25, 4, "INV-1001"),
+        (1, 24, 1, text),
+        (1, 26, 4, "INV-1001"),
+        (1, 10, 4, text),
+        (1, 8, 1, text),
+    ];
+    let first = by_content(&lines);
+    lines.reverse();
+    assert_eq!(by_content(&lines), first);
+}
+
 fn any_lines() -> impl Strategy<Value = Vec<Line<'static>>> {
     let texts = prop::sample::select(vec![
         "",
@@ -362,11 +392,6 @@ proptest! {
         placed.sort_unstable();
         prop_assert_eq!(placed, (0..2).flat_map(|side| (0..amounts[side].len() as u32).map(move |at| (side, at))).collect::<Vec<_>>());
 
-        let by_content = |lines: &[Line<'_>]| {
-            let mut all: Vec<String> = lines.iter().zip(fates(lines, &matching, &[])).map(|pair| format!("{pair:?}")).collect();
-            all.sort();
-            all
-        };
         prop_assert_eq!(by_content(&lines), by_content(&shuffled));
     }
 }

@@ -178,8 +178,9 @@ impl Place {
 
     fn on_postgres(&self, sql: &str) -> Result<Vec<String>, postgres::Error> {
         let mut client = postgres::Client::connect(&self.db, postgres::NoTls)?;
-        client.batch_execute(&format!("SET search_path = {}", self.schema))?;
+        client.batch_execute(&format!("BEGIN; SET LOCAL search_path = {}", self.schema))?;
         let messages = client.simple_query(sql)?;
+        client.batch_execute("COMMIT")?;
         let rows = messages.iter().filter_map(|message| match message {
             postgres::SimpleQueryMessage::Row(row) => Some(
                 (0..row.len())

@@ -129,8 +129,12 @@ impl Links {
             }
             let days = each(members).map(|(side, at)| engine.day(side, at));
             let span = days.clone().max().unwrap_or(0) - days.min().unwrap_or(0);
-            let recurs =
-                || fewer > 1 || engine.is_a_series(bond.key, engine.amount(0, members[0][0]));
+            let recurs = || {
+                fewer > 1
+                    || members[0]
+                        .iter()
+                        .any(|at| engine.is_a_series(bond.key, engine.amount(0, *at)))
+            };
             let is_near = match bond.is_strong && !pass.is_bound {
                 true => span <= SERIES_REACH.max(2 * pass.window) || !recurs(),
                 false => span <= 2 * pass.window,

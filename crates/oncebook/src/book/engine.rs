@@ -9,11 +9,11 @@ use oncebook_store::{
 use parking_lot::Mutex;
 
 use super::commit::Memory;
+use super::crash_point;
 use super::gauges::Stopwatch;
 use super::news::News;
 use super::{Actor, BookOptions, Commit, SETTING, Settings, clock, head_position};
 use crate::Result;
-use crate::outside::crash_point;
 
 const MAX_IDLE_READERS: usize = 16;
 

@@ -13,8 +13,9 @@ use serde_json::json;
 use super::batch::Batch;
 use crate::Result;
 use crate::book::jobs::Job;
-use crate::book::{Actor, Answer, Authority, Command, Commit, Permission, Role, Settings, Turn};
-use crate::outside::crash_point;
+use crate::book::{
+    Actor, Answer, Authority, Command, Commit, Permission, Role, Settings, Turn, crash_point,
+};
 
 const PARTITION: i64 = 2000;
 

@@ -16,10 +16,9 @@ use super::drafts::{Drafts, Revision};
 use super::receipts::{ReceiptState, Standing, StoredReceipt};
 use super::tables::{DEBTOR_MARK, RECEIPT, RECEIPT_STEP};
 use crate::Result;
-use crate::book::{Actor, Authority, Commit};
+use crate::book::{Actor, Authority, Commit, crash_point};
 use crate::breaks::{self, Alarm, NewBreak, Raiser};
 use crate::imports::claim_lines;
-use crate::outside::crash_point;
 use crate::rules::Rules;
 
 pub(super) const BREAK_KIND: &str = "receipt";

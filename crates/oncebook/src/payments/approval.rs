@@ -211,7 +211,7 @@ impl StoredRun {
         commit.append(&Rows::one(&PAYMENT_FILE, row))?;
         Packed::of(&content[..]).map_err(no_room)?.store(commit, position)?;
         self.file = Some(StoredFile { position, created_on, execute_on, sha256 });
-        crate::outside::crash_point(format_args!("payment.built"));
+        crate::book::crash_point(format_args!("payment.built"));
         Ok(())
     }
 

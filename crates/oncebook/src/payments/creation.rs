@@ -449,7 +449,7 @@ impl Command for CreateRun {
                 engine.write(|commit| {
                     commit.check_token(actor).and_then(|()| plan.write(commit, actor, partition))
                 })?;
-                crate::outside::crash_point(format_args!("payment.partition"));
+                crate::book::crash_point(format_args!("payment.partition"));
                 Ok::<_, Error>(())
             })?;
             Ok(plan)

@@ -16,9 +16,9 @@ use super::stored::StoredRun;
 use crate::book::lease::{Lease, Patience};
 use crate::book::lifecycle::Subject;
 use crate::book::pause::Pause;
-use crate::book::{Actor, Commit, Engine, Shift, clock, random};
+use crate::book::{Actor, Commit, Engine, Shift, clock, crash_point, random};
 use crate::imports::content_of;
-use crate::outside::{Exchange, crash_point, open_exchange};
+use crate::outside::{Exchange, open_exchange};
 use crate::rules::Rules;
 use crate::{Error, Result};
 

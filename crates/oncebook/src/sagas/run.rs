@@ -15,9 +15,10 @@ use super::SagaState::{self, Compensating, Running, UndoUnknown, Unknown};
 use super::{SAGA_LIFECYCLE, ledger_steps};
 use crate::Result;
 use crate::book::lifecycle::Subject;
-use crate::book::{Actor, Commit, Identity, Settings, from_json, not_found, random, to_json};
+use crate::book::{
+    Actor, Commit, Identity, Settings, crash_point, from_json, not_found, random, to_json,
+};
 use crate::breaks::Alarm;
-use crate::outside::crash_point;
 
 const FIRST_WAIT: SignedDuration = SignedDuration::from_secs(1);
 

@@ -14,9 +14,9 @@ use crate::Result;
 use crate::book::crew::each_on_a_thread;
 use crate::book::lease::{Lease, Patience};
 use crate::book::pause::Pause;
-use crate::book::{Actor, Commit, Engine, Shift, clock, head_position, random};
+use crate::book::{Actor, Commit, Engine, Shift, clock, crash_point, head_position, random};
 use crate::events::{CloudEvent, feed};
-use crate::outside::{HttpClient, crash_point};
+use crate::outside::HttpClient;
 
 /// Also how soon a pause or a new secret takes effect, and how much a crash repeats.
 const SAVE_EVERY: Duration = Duration::from_millis(250);

@@ -12,9 +12,8 @@ use super::outbox_table::OutboxTable;
 use super::{Message, Receipt, receive};
 use crate::book::crew::each_on_a_thread;
 use crate::book::pause::Pause;
-use crate::book::{Actor, Engine, Identity, Role, Shift, to_json};
+use crate::book::{Actor, Engine, Identity, Role, Shift, crash_point, to_json};
 use crate::breaks::Alarm;
-use crate::outside::crash_point;
 use crate::rules::Rules;
 use crate::{Error, Result};
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
 use super::{CALLED_OFF, Exchange, Offered, unfinished};
-use crate::outside::crash_point;
+use crate::book::crash_point;
 
 pub(super) struct Folder(PathBuf);
 

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::{CALLED_OFF, Exchange, Offered, unfinished};
 use crate::book::Settings;
-use crate::outside::crash_point;
+use crate::book::crash_point;
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
