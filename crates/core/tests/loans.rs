@@ -75,7 +75,9 @@ proptest! {
         for short in [0, 1].into_iter().filter(|short| before.payoff() > *short) {
             let events = [&events[..], &[Event { amount: before.payoff() - short, ..last }]].concat();
             let after = replay([&terms], &events, &[last.on], |_| {}).remove(0);
-            prop_assert_eq!(after.balances[Part::Credit], 0);
+            // Escrow that an earlier receipt of the day had paid ahead becomes a credit.
+            let is_a_part = events.iter().filter(|event| event.on == last.on).count() > 1;
+            prop_assert!(-after.balances[Part::Credit] <= terms.escrow * i64::from(is_a_part));
             // What does not end the loan also fills the next instalment's escrow.
             prop_assert!((after.payoff() - short).abs() <= terms.escrow * short);
         }
